@@ -1,6 +1,6 @@
 """Checks operators of liger-kernel and fla-core, unmodified, forward and backward. Prints the table.
 
-    python benchmarks/survey.py [--device cuda] [--jobs N] [--only NAME ...] [--reports FILE]
+    python benchmarks/survey.py [--device cuda] [--jobs N] [--budget SECONDS] [--only NAME ...] [--reports FILE]
     python benchmarks/survey.py --peers [--device cuda] [--jobs N] [--only NAME ...]
 
 The libraries must be on PYTHONPATH: `make survey` installs them and runs this. It exits 1 if under 90% of the
@@ -35,7 +35,8 @@ def survey(args: argparse.Namespace, run_all) -> int:
 
     reports = []
     print(f"{'operator':<34} {'verdict':<12} {'s':>5}  findings")
-    checked = run_all(lambda path: aegis("check", path, "--device", args.device, "--seed", args.seed), targets)
+    flags = ("--device", args.device, "--seed", args.seed, "--budget", args.budget)
+    checked = run_all(lambda path: aegis("check", path, *flags), targets)
     for path, report in zip(targets, checked, strict=True):
         reports.append(report)
         print(f"{path.stem:<34} {report['verdict']:<12} {report['seconds']:5.1f}  {describe(report)}", flush=True)
@@ -55,6 +56,7 @@ def main() -> int:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--seed", default="0")
+    parser.add_argument("--budget", default="600", metavar="SECONDS", help="for each operator")
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--reports", type=Path, metavar="FILE", help="keep each operator's report, as JSON Lines")
     args = parser.parse_args()
