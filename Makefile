@@ -42,7 +42,7 @@ lint: .venv/.dev $(TOOLS)/.checkers
 proto: .venv/.dev $(TOOLS)/.checkers
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/generate-stubs.sh
 
-tools: $(TOOLS)/.servers $(TOOLS)/.checkers
+tools: $(TOOLS)/.servers $(TOOLS)/.checkers $(TOOLS)/.counterparts
 
 clean:
 	rm -rf .venv aegis-out
@@ -88,4 +88,9 @@ $(TOOLS)/.checkers: scripts/fetch-conda.sh | .venv/.runtime
 	mkdir -p $(TOOLS)/bin
 	scripts/fetch-conda.sh $(TOOLS) checkers buf:buf grpcurl:grpcurl docker-compose:docker-compose \
 		kustomize:kustomize kubernetes-server:kube-apiserver etcd:etcd
+	touch $@
+
+$(TOOLS)/.counterparts: scripts/fetch-conda.sh | .venv/.runtime
+	mkdir -p $(TOOLS)/bin
+	scripts/fetch-conda.sh $(TOOLS) counterparts cosign:cosign gitea:gitea 'llama.cpp=*=cpu*:llama-server'
 	touch $@

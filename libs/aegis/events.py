@@ -15,6 +15,7 @@ from aegis.findings import Finding
 from aegis.hardware import Gpu
 from aegis.model import Digest, Model
 from aegis.observations import Device
+from aegis.research import Research
 from aegis.sampling import Terrain
 from aegis.sources import Source
 from aegis.timing import Benchmark
@@ -79,6 +80,7 @@ class Briefed(Event):
     contract: Contract
     environment: dict[str, str]
     pool: str = LOCAL_POOL  # the identical sandboxes that do all of this run's jobs
+    research: Research = Research()
 
 
 class RecallRequested(Event):
@@ -142,6 +144,7 @@ class PatchProposed(Event):
     round: int
     source: Source
     repairs: tuple[str, ...]  # what was changed, a sentence each
+    author: str = "rules"  # or the model that wrote it
 
     def blobs(self) -> Iterable[str]:
         return self.source.files.values()
@@ -165,9 +168,11 @@ class PatchVerified(Event):
     coverage: Coverage
     fresh_cases: int
     benchmark: Benchmark | None = None
+    seed: int | None = None  # from which the fresh cases were drawn
+    inspection: Digest | None = None  # an `Inspection`: the source and the compiled code, before and after
 
     def blobs(self) -> Iterable[str]:
-        return (self.patch, self.evidence)
+        return filter(None, (self.patch, self.evidence, self.inspection))
 
 
 class HealAbandoned(Event):

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from aegis.advice import Advice
 from aegis.cases import Case, Dims, Layout, Values
 from aegis.coverage import REFUTED_BY, Property, Standing
 from aegis.events import (
@@ -28,6 +29,7 @@ from aegis.timing import Benchmark
 PREDICATE_TYPE = "urn:aegis:attestation:heal:v1"
 PATCH_FILE = "fix.patch"
 EVIDENCE_FILE = "evidence.json"
+INSPECTION_FILE = "inspection.json"
 _UNFINISHED = "The run has not ended."
 _EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "defective": 1, "inconclusive": 3}
 
@@ -135,6 +137,8 @@ class Report(Model):
     device: Device | None = None
     arch: str | None = None
     baseline: Acceptance | None = None
+    advice: Advice | None = None  # None if no model and no search took part
+    inspection: str | None = None
     exit_code: int = 3
 
     @classmethod
@@ -154,6 +158,7 @@ class Report(Model):
             message=failure.message if failure else abandoned.reason if abandoned else cancelled,
             device=brief.device if brief else None,
             arch=brief.gpu.arch if brief else None,
+            advice=Advice.of(records),
             exit_code=failure.exit_code if failure and not attack else _EXIT_CODES[outcome],
         )
         if attack is None:

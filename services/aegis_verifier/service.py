@@ -75,6 +75,7 @@ async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
         evidence=await run.blobs.put(Executed(outcomes=tuple(gate.outcomes)).model_dump_json().encode()),
         coverage=covered,
         fresh_cases=len(fresh),
+        seed=seed,
         benchmark=await speed.measure(run, brief, proposal.source, seed) if brief.device == "cuda" else None,
     )
 
