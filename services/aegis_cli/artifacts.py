@@ -12,6 +12,7 @@ from aegis.events import PatchVerified, RunRequested
 from aegis.log import Record, latest
 from aegis.model import sha256
 from aegis.report import Report
+from aegis.sources import Placement
 
 
 async def write(target: Path, records: Sequence[Record], blobs: BlobReader, out: Path) -> Report:
@@ -32,14 +33,18 @@ async def apply(target: Path, records: Sequence[Record], blobs: BlobReader) -> N
     """Writes the verified source over the original, unless any file has been edited meanwhile."""
     request, verified = latest(records, RunRequested), latest(records, PatchVerified)
     assert request and verified
-    root, original = target.absolute().parent, request.source.files
-    changed = {name: digest for name, digest in verified.proposal.source.files.items() if digest != original[name]}
+    patched = verified.proposal.source
+    original, placement = patched.unpatched(request.source), Placement.of(patched, request.source, request.path)
+    roots = dict.fromkeys(placement.paths, target.absolute().parent)
+    roots |= {name: Path(file.root) for name, file in original.installed.items() if name in roots}
+    paths = {name: (root / name).resolve() for name, root in roots.items()}
     try:
-        for name in changed:
-            if sha256((root / name).read_bytes()) != original[name]:
-                raise BadInput(f"{root / name} changed during the run, so the patch was not applied to it.")
-        for name, digest in changed.items():
-            path = (root / name).resolve()
-            write_atomically(path, await blobs.get(digest), stat.S_IMODE(path.stat().st_mode))
+        for name, path in paths.items():
+            if name in original.installed and not path.exists():
+                raise BadInput(f"The sandbox has {path}, and this machine does not. Apply the patch to your own copy.")
+            if sha256(path.read_bytes()) != original.files[name]:
+                raise BadInput(f"{path} changed during the run, so the patch was not applied to it.")
+        for name, path in paths.items():
+            write_atomically(path, await blobs.get(patched.files[name]), stat.S_IMODE(path.stat().st_mode))
     except OSError as error:
-        raise BadInput(f"The patch could not be applied in {root}: {error.strerror}.") from None
+        raise BadInput(f"The patch could not be applied in {placement.folder}: {error.strerror}.") from None

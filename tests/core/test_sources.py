@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from aegis import sources
 from aegis.errors import BadInput
+from aegis.model import sha256
 
 
 def test_local_imports_travel_with_a_target_and_nothing_else_does(tmp_path):
@@ -53,3 +54,36 @@ def test_git_applies_a_patch_byte_for_byte(tmp_path, before):
     (tmp_path / name).write_bytes(before)
     subprocess.run(["git", "apply"], input=sources.diff({name: before}, {name: after}), cwd=tmp_path, check=True)
     assert (tmp_path / name).read_bytes() == after
+
+
+def library_patch(tmp_path, *changed):
+    """A target in one folder and a library in another, with these of their files patched."""
+    before = {"t.py": b"a\n", "lib/ops.py": b"b\n"}
+    after = before | {name: before[name] + b"c\n" for name in changed}
+    paths = {"t.py": tmp_path / "tests/t.py", "lib/ops.py": tmp_path / "src/lib/ops.py"}
+    for name, path in paths.items():
+        path.parent.mkdir(parents=True)
+        path.write_bytes(before[name])
+    requested = sources.Source(target="t.py", files={"t.py": sha256(before["t.py"])})
+    installed = {"lib/ops.py": sources.Installed(root=str(tmp_path / "src"), original=sha256(before["lib/ops.py"]))}
+    patched = sources.Source(target="t.py", files={n: sha256(data) for n, data in after.items()}, installed=installed)
+    assert patched.unpatched(requested).files == {name: sha256(data) for name, data in before.items()}
+    placement = sources.Placement.of(patched, requested, str(paths["t.py"]))
+    return placement.folder, sources.diff(before, after, placement), {paths[name]: after[name] for name in after}
+
+
+@pytest.mark.parametrize("tool", [["git", "apply"], ["patch", "-p1"]], ids=["git", "patch"])
+@pytest.mark.parametrize(
+    ("changed", "where"), [(["t.py"], "tests"), (["lib/ops.py"], "src"), (["t.py", "lib/ops.py"], "")]
+)
+def test_a_patch_applies_in_the_folder_that_holds_what_it_changes(tmp_path, tool, changed, where):
+    folder, patch, expected = library_patch(tmp_path, *changed)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    subprocess.run(tool, input=patch, cwd=folder, check=True)
+    assert folder == str(tmp_path / where)
+    assert {path: path.read_bytes() for path in expected} == expected
+
+
+def test_a_source_with_no_library_file_is_stored_as_it_always_was():
+    source = sources.Source(target="t.py", files={"t.py": "0" * 64})
+    assert source.model_dump_json() == f'{{"target":"t.py","files":{{"t.py":"{"0" * 64}"}}}}'

@@ -61,6 +61,10 @@ def kernel_site(definition: Definition) -> Site:
     return definition.site(definition.parse())
 
 
+def is_machinery(package: str) -> bool:
+    return package in _MACHINERY or package in sys.stdlib_module_names
+
+
 def is_users(frame: FrameType) -> bool:
     """Whether a frame belongs to the target or a library that it checks, and not to the machinery around it."""
     path = frame.f_code.co_filename

@@ -20,8 +20,9 @@ import torch
 from aegis import pairs
 from aegis.cases import Dims, Label
 from aegis.errors import BadInput
-from aegis.sources import REQUIRED_NAMES
+from aegis.sources import REQUIRED_NAMES, Installed
 from aegis_sandbox.adapter.sites import SOURCE_FOLDER
+from aegis_sandbox.worker import libraries
 from aegis_sandbox.worker.failures import Withheld
 from aegis_sandbox.worker.pair import as_target
 
@@ -54,8 +55,12 @@ class Target:
         self._defaults = {name: p.default for name, p in inspect.signature(module.inputs).parameters.items()}
 
     @classmethod
-    def load(cls, name: str, files: Mapping[str, bytearray], scratch: Path) -> "Target":
-        folder = write_files(files, scratch)
+    def load(
+        cls, name: str, files: Mapping[str, bytearray], scratch: Path, installed: Mapping[str, Installed] | None = None
+    ) -> "Target":
+        if installed:
+            libraries.overlay(installed, _written({file: files[file] for file in installed}, scratch))
+        folder = write_files({file: data for file, data in files.items() if file not in (installed or ())}, scratch)
         module = import_file(MODULE_NAME, folder / name)
         if not pairs.is_solution(vars(module)):
             return cls(name, module)
@@ -95,12 +100,17 @@ class Target:
 
 def write_files(files: Mapping[str, bytearray], scratch: Path) -> Path:
     """Returns their folder, from which they can now be imported."""
+    folder = _written(files, scratch)
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    return folder
+
+
+def _written(files: Mapping[str, bytearray], scratch: Path) -> Path:
     folder = Path(tempfile.mkdtemp(dir=scratch), SOURCE_FOLDER)
     for relative, data in files.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         (folder / relative).write_bytes(data)
-    sys.path.insert(0, str(folder))
-    sys.dont_write_bytecode = True
     return folder
 
 
