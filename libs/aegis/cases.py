@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, Self, cast, get_args
 
 from aegis.model import Model
+from aegis.parts import Part
 
 Layout = Literal["contiguous", "transposed", "sliced", "offset"]
 Values = Literal["as-given", "large", "negative", "zeros", "shifted"]
@@ -14,6 +15,7 @@ LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 VALUES: tuple[Values, ...] = get_args(Values)
 
 MAX_EFFORT = 16
+MAX_PARTS = 4
 
 # A choice that JSON cannot hold, such as a dtype, travels as its printed form.
 Label = bool | int | float | str | None
@@ -27,6 +29,7 @@ class Case(Model):
     layout: Layout = "contiguous"
     layout_args: tuple[str, ...] | None = None  # the arguments that take the layout; None is all that may
     values: Values = "as-given"
+    values_at: tuple[str, ...] | None = None  # the parts that take the value class, such as "x[0]"; None is everything
     seed: int = 0
     config: int = 0  # which autotune config wins, modulo their number
     config_shift: int = 0  # how much further along each later autotuner's winner is
@@ -54,7 +57,7 @@ class Case(Model):
         if self.layout != "contiguous":
             parts.append(" ".join([self.layout, *(self.layout_args or ())]))
         if self.values != "as-given":
-            parts.append(f"{self.values} values")
+            parts.append(f"{self.values} values" + (f" in {' and '.join(self.values_at)}" if self.values_at else ""))
         if self.config or self.config_shift:
             parts.append(
                 f"autotune config {self.config}" + f" shifted by {self.config_shift}" * bool(self.config_shift)
@@ -97,6 +100,11 @@ class Argument(Model):
     name: str
     layouts: tuple[Layout, ...]
     values: tuple[Values, ...]
+
+    @property
+    def takes_any_values(self) -> bool:
+        """Between them, the value classes break every rule of sign, range or order that an input could have."""
+        return set(self.values) == set(VALUES)
 
 
 class Tolerance(Model):
@@ -141,7 +149,12 @@ class Contract(Model):
             and all(type(size := case.dims[a.name]) is int and size in a.sizes for a in self.axes if a.span)
             and case.layout in self.layouts
             and case.values in self.values
+            and (case.values_at is None or self._admits_parts(case.values_at))
         )
+
+    def _admits_parts(self, texts: Sequence[str]) -> bool:
+        free = {argument.name for argument in self.arguments if argument.takes_any_values}
+        return 0 < len(texts) <= MAX_PARTS and all(part and part.argument in free for part in map(Part.parse, texts))
 
 
 def volume(dims: Mapping[str, Label]) -> int:

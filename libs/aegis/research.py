@@ -7,7 +7,9 @@ class Quotation(Model):
     url: str
     title: str
     text: str
+    retrieved: str = ""  # the day, as YYYY-MM-DD
 
 
 class Research(Model):
     quotations: tuple[Quotation, ...] = ()
+    problems: tuple[str, ...] = ()  # why a search failed, a sentence each

@@ -40,7 +40,9 @@ def _plainer(terrain: Terrain, case: Case) -> Search:
     while True:  # Every step removes one of finitely many features.
         steps = [
             case.but(layout=contract.layouts[0], layout_args=None),
-            case.but(values=contract.values[0]),
+            case.but(values=contract.values[0], values_at=None),
+            case.but(values_at=None),
+            *(case.but(values_at=(part,)) for part in case.values_at or ()),
             case.but(trials=False),
             case.but(config=0),
             case.but(config_shift=0),
@@ -107,7 +109,7 @@ def _between(low: int, high: int) -> Iterator[int]:
 def neighbours(terrain: Terrain, case: Case) -> list[Case]:
     """Cases one change away, nearest first: the first that passes shows what the failure hinges on."""
     contract = terrain.contract
-    near = [case.but(layout=contract.layouts[0], layout_args=None), case.but(values=contract.values[0])]
+    near = [case.but(layout=contract.layouts[0], layout_args=None), case.but(values=contract.values[0], values_at=None)]
     near += [case.but(trials=False), case.but(config=0)]
     near += [case.at({axis.name: axis.default}) for axis in contract.axes if not axis.sizes]
     moves = []

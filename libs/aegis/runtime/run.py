@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NoReturn, Protocol, TypeVar, cast
 
 from pydantic import JsonValue
 
@@ -59,6 +59,7 @@ class Run:
         self.blobs = blobs
         self.deadline = deadline  # for target code, on the monotonic clock
         self.roster = roster  # None where the sandbox is in this process
+        self._taken: set[str] = set()  # the ids of this handler's steps so far
 
     def latest(self, kind: type[E]) -> E:
         """The run's newest event of a type that the main flow has already passed."""
@@ -92,6 +93,26 @@ class Run:
             record = await self.feed.append(event_id, EffectRecorded(value=await effect()), self.cause)
         return cast(J, cast(EffectRecorded, record.event).value)
 
+    async def optional(self, step: str, effect: Callable[[], Awaitable[J]] | None) -> J | None:
+        """As `once`, for an effect that only some settings allow. The log decides, so those may change meanwhile."""
+        if self._step_id(EffectRecorded.topic, step) not in self.feed.records and (not effect or self._is_retracing()):
+            return None
+        return await self.once(step, effect or _recorded)
+
+    def earlier(self, step: str) -> list[JsonValue]:
+        """What this service recorded at such a step, while it handled the run's earlier events."""
+        return [
+            record.event.value
+            for record in self.records
+            if isinstance(record.event, EffectRecorded)
+            and record.id == step_id(self.service, EffectRecorded.topic, record.cause or "", step)
+        ]
+
+    def _is_retracing(self) -> bool:
+        """Whether this handler got further before it was interrupted."""
+        own = (r.id for r in self.feed.records.values() if (r.author, r.cause) == (self.service, self.cause.id))
+        return not self._taken.issuperset(own)
+
     async def _answer(self, step: str, request: Record, reply: type[E]) -> E:
         answer = (await self.feed.until(lambda: self._reply_to(request))).event
         if isinstance(answer, StepFailed):
@@ -101,12 +122,17 @@ class Run:
         return answer
 
     def _step_id(self, topic: str, step: str) -> str:
-        return step_id(self.service, topic, self.cause.id, step)
+        self._taken.add(event_id := step_id(self.service, topic, self.cause.id, step))
+        return event_id
 
     def _reply_to(self, request: Record) -> Record | None:
         if self.feed.damage:
             raise Corrupted(self.feed.damage[0].message)
         return next((r for r in self.feed.records.values() if r.cause == request.id and r.topic == RESULT), None)
+
+
+async def _recorded() -> NoReturn:
+    raise AssertionError("A recorded effect is read back, and never done again.")
 
 
 async def unless(interruption: Coroutine[Any, Any, object], work: Coroutine[Any, Any, T]) -> T | None:

@@ -8,6 +8,7 @@ import torch
 
 from aegis.cases import MAX_EFFORT, Case, Contract, Layout, Values
 from aegis.errors import BadInput
+from aegis.parts import Part
 from aegis_sandbox.adapter.allocations import storage_bytes
 from aegis_sandbox.messages import Packed, Result
 from aegis_sandbox.monitor.regions import Rows
@@ -36,17 +37,31 @@ def sharing_storage(given: Mapping[str, Any], names: Sequence[str]) -> list[str]
 def apply_values(contract: Contract, case: Case, given: Mapping[str, Any]) -> None:
     """In place, so that views and aliases stay what `inputs` made them."""
     changes = []
+    chosen = None if case.values_at is None else _numbers_in(case.values_at, given)
     for argument in contract.arguments:
         tensor = given.get(argument.name)
         if not (argument.values and isinstance(tensor, torch.Tensor) and tensor.is_floating_point()):
             continue
-        if change := _VALUES.get(case.values if case.values in argument.values else argument.values[0]):
+        in_part = chosen is not None and argument.takes_any_values
+        takes = in_part or (chosen is None and case.values in argument.values)
+        if change := _VALUES.get(case.values if takes else argument.values[0]):
             # An expanded tensor cannot be written through.
             view = tensor.detach()[tuple(slice(None if stride else 1) for stride in tensor.stride())]
             before, limit = view.to(torch.float64 if view.itemsize == 8 else torch.float32), torch.finfo(view.dtype).max
-            changes.append((view, torch.where(before.isfinite(), change(before).clamp(-limit, limit), before)))
+            where = torch.isin(before.double(), chosen) if chosen is not None and in_part else before.isfinite()
+            changes.append((view, torch.where(where, change(before).clamp(-limit, limit), before)))
     for view, values in changes:  # Only now, or an alias would be changed twice.
         view.copy_(values)
+
+
+def _numbers_in(parts: Sequence[str], given: Mapping[str, Any]) -> torch.Tensor:
+    """These change wherever they recur, so that a symmetric matrix or a repeated half of a table stays one."""
+    numbers = torch.empty(0, dtype=torch.float64)
+    for part in filter(None, map(Part.parse, parts)):
+        tensor = given.get(part.argument)
+        if isinstance(tensor, torch.Tensor) and tensor.is_floating_point() and part.dimensions <= tensor.ndim:
+            numbers = torch.cat([numbers, tensor.detach()[part.index].double().reshape(-1)])
+    return numbers[numbers.isfinite()]
 
 
 def apply_layouts(contract: Contract, case: Case, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Rows]]:
