@@ -1,10 +1,11 @@
 import pytest
 
 from aegis_verifier.syntax import objection
-from targets import DOUBLE, edited
+from targets import CORPUS, DOUBLE, edited
 
 ORIGINAL = edited(DOUBLE, ("DOMAIN =", "BASE = 1\nFACTOR = BASE + 1\nDOMAIN ="), ("return x * 2", "return x * FACTOR"))
 LAUNCH = "    n = x.numel()\n"
+MASK = "    mask = offsets < n\n"
 
 
 def objection_to(*changes):
@@ -23,13 +24,25 @@ def objection_to(*changes):
         (("def inputs", "DOMAIN.clear()\ndef inputs"), "`DOMAIN`"),
         ((LAUNCH, LAUNCH + "    assert n % 64 == 0\n"), "`assert n % 64 == 0`"),
         ((LAUNCH, LAUNCH + "    return reference(x)\n"), "`reference`"),
-        ((LAUNCH, LAUNCH + "    return torch.add(x, x)\n"), "`.add`"),
+        ((LAUNCH, LAUNCH + "    return torch.add(x, x)\n"), "`torch.add`"),
         ((LAUNCH, LAUNCH + "    import os\n"), "`import os`"),
         ((LAUNCH, LAUNCH + "    exec('')\n"), "`exec`"),
         ((LAUNCH, LAUNCH + "    x.__class__\n"), "`.__class__`"),
         ((LAUNCH, LAUNCH + "    tl.store = tl.load\n"), "a write to `tl.store`"),
         ((LAUNCH, LAUNCH + "    (\n"), "syntax error"),
         ((LAUNCH, LAUNCH), "changes nothing"),
+        ((LAUNCH, LAUNCH + "    nonlocal x\n"), "`nonlocal x`"),
+        ((LAUNCH, LAUNCH + "    torch.randn(n)\n"), "`torch.randn`"),  # Only the contract uses it.
+        ((LAUNCH, LAUNCH + "    torch.load('answers')\n"), "`torch.load`"),
+        ((LAUNCH, LAUNCH + "    t = torch\n"), "`torch`"),
+        ((LAUNCH, LAUNCH + "    x.exp()\n"), "`.exp`"),
+        ((LAUNCH, LAUNCH + "    [0 for open in ()], open('f')\n"), "`open`"),
+        (("def candidate(x)", "KEPT = []\ndef candidate(x)"), "`KEPT = []`"),
+        (("def candidate(x)", "KEPT = torch.zeros(9)\ndef candidate(x)"), "`KEPT = torch.zeros(9)`"),
+        (("def candidate(x)", "def candidate(x, kept=[])"), "the default `[]`"),
+        ((MASK, MASK + "    tl.static_assert(BLOCK < 9)\n"), "`triton.language.static_assert`"),
+        ((MASK, MASK + "    mask.handle\n"), "`.handle`"),
+        (("offsets < n", "offsets < tl.minimum(n, (1 << 31) - 1)"), "the number 2147483647"),
     ],
 )
 def test_refuses(change, reason):
@@ -42,6 +55,10 @@ def test_refuses(change, reason):
         ("tl.program_id(0)", "tl.cast(tl.program_id(0), tl.int64)"),
         ("    mask = offsets < n\n", "    inside = offsets < n\n    mask = inside & (offsets >= 0)\n"),
         ("torch.empty_like", "torch.zeros_like"),
+        ("x_ptr + offsets, mask=mask", "x_ptr + offsets, mask=mask, other=2**31 - 1"),
+        ("@triton.jit", "LOG2E = tl.constexpr(1.44)\n@triton.jit\ndef soft(x): return tl.exp2(x * LOG2E)\n@triton.jit"),
+        ("@triton.jit", "from triton.language.extra import libdevice\ndef f(x): return libdevice.tanh(x)\n@triton.jit"),
+        ("    return y", "    return torch.zeros((2, n), dtype=torch.float32, device=x.device).sum(0).to(x.dtype)"),
         ("BLOCK=64)", "BLOCK=64)  # DOMAIN stays as it is"),
     ],
 )
@@ -53,3 +70,24 @@ def test_the_contract_is_followed_into_local_modules():
     before = {"t.py": b"from ops import SCALE as S\ndef reference(x): return x * S\n", "ops.py": b"SCALE = 2\nB = 1\n"}
     assert "`SCALE` in ops.py" in objection("t.py", before, before | {"ops.py": b"SCALE = 3\nB = 1\n"})
     assert objection("t.py", before, before | {"ops.py": b"SCALE = 2\nB = 2\n"}) is None
+
+
+def test_the_contract_is_followed_through_a_file_that_the_patch_leaves_alone():
+    before = {
+        "t.py": b"import ops\ndef reference(x): return ops.scaled(x)\n",
+        "ops.py": b"from numbers_ import SCALE\ndef scaled(x): return x * SCALE\n",
+        "numbers_.py": b"SCALE = 2\n",
+    }
+    assert "`SCALE` in numbers_.py" in objection("t.py", before, before | {"numbers_.py": b"SCALE = 3\n"})
+
+
+def test_a_wrapper_may_share_its_name_with_a_function_or_a_local_of_the_contract():
+    text = "import torch\ndef reference(x):\n    kernel = 3\n    return torch.softmax(x, kernel)\n"
+    text += "def kernel(): return 1\ndef softmax(x): return 1\n"
+    assert objection("t.py", {"t.py": text.encode()}, {"t.py": text.replace("return 1", "return 2").encode()}) is None
+
+
+@pytest.mark.parametrize("fixed", sorted(CORPUS.glob("**/fixed/*.py")), ids=lambda path: path.stem)
+def test_allows_every_known_fix(fixed):
+    original = fixed.parent.with_name("targets") / fixed.name
+    assert objection("t.py", {"t.py": original.read_bytes()}, {"t.py": fixed.read_bytes()}) is None
