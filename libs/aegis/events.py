@@ -147,7 +147,7 @@ class PatchProposed(Event):
     author: str = "rules"  # or the model that wrote it
 
     def blobs(self) -> Iterable[str]:
-        return self.source.files.values()
+        return (*self.source.files.values(), *(file.original for file in self.source.installed.values()))
 
 
 class PatchRejected(Event):

@@ -10,7 +10,7 @@ from aegis.hardware import Gpu
 from aegis.model import Model
 from aegis.observations import Compiled, Device, Outcome
 from aegis.proofs import Claim, Proof
-from aegis.sources import Source
+from aegis.sources import Installed, Source
 
 
 class Survey(Model):
@@ -35,6 +35,17 @@ class Describe(Model):
 
 class Described(Model):
     contract: Contract
+
+
+class Fetch(Model):
+    """Store these files of installed libraries as blobs. One that is missing, or may not be patched, is left out."""
+
+    job: Literal["fetch"] = "fetch"
+    paths: tuple[str, ...]
+
+
+class Fetched(Model):
+    installed: dict[str, Installed]
 
 
 class Execute(Model):
@@ -122,8 +133,8 @@ class Timed(Model):
     laps: tuple[Lap, ...]
 
 
-Job = Annotated[Survey | Describe | Execute | Screen | Compile | Prove | Time, Field(discriminator="job")]
-Answer = Surveyed | Described | Executed | Screened | Built | Proved | Timed
+Job = Annotated[Survey | Describe | Fetch | Execute | Screen | Compile | Prove | Time, Field(discriminator="job")]
+Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Timed
 
 
 def read_job(data: bytes) -> Job:

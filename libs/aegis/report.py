@@ -15,6 +15,7 @@ from aegis.events import (
     CancelRequested,
     HealAbandoned,
     PatchVerified,
+    RunRequested,
     StepFailed,
     Verdict,
 )
@@ -24,6 +25,7 @@ from aegis.log.ids import END_ID
 from aegis.model import Model
 from aegis.observations import Device, Kind, Program
 from aegis.proofs import Claim, Proof
+from aegis.sources import Placement
 from aegis.timing import Benchmark
 
 PREDICATE_TYPE = "urn:aegis:attestation:heal:v1"
@@ -38,10 +40,11 @@ class Input(Model):
     dims: Dims
     layout: Layout
     values: Values
+    values_at: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, case: Case) -> Self:
-        return cls(dims=case.dims, layout=case.layout, values=case.values)
+        return cls(dims=case.dims, layout=case.layout, values=case.values, values_at=case.values_at)
 
 
 class FindingReport(Model):
@@ -53,6 +56,7 @@ class FindingReport(Model):
     dims: Dims
     layout: Layout
     values: Values
+    values_at: tuple[str, ...] | None = None
     evidence: Literal["cpu", "gpu"]
     reproducer: str | None = None
     kernel: str
@@ -75,6 +79,7 @@ class FindingReport(Model):
             dims=finding.witness.dims,
             layout=finding.witness.layout,
             values=finding.witness.values,
+            values_at=finding.witness.values_at,
             evidence=finding.evidence,
             kernel=symptom.kernel,
             argument=access.argument if access else None,
@@ -130,6 +135,7 @@ class Report(Model):
     unchecked: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # what would rule out `clean` even with no finding
     patch: str | None = None
+    patch_folder: str | None = None  # where `patch -p1` or `git apply` applies it
     attestation: str | None = None
     benchmark: Benchmark | None = None
     message: str | None = None  # why the run is inconclusive, or why a defect was not healed
@@ -154,6 +160,7 @@ class Report(Model):
             run=records[0].run,
             target=target,
             verdict=outcome,
+            patch_folder=_patch_folder(records, verified) if verified else None,
             benchmark=verified.benchmark if verified else None,
             message=failure.message if failure else abandoned.reason if abandoned else cancelled,
             device=brief.device if brief else None,
@@ -181,6 +188,11 @@ class Report(Model):
             "message": report.message or (coverage.doubts[0] if outcome == "inconclusive" else None),
         }
         return report.model_copy(update=facts)
+
+
+def _patch_folder(records: Sequence[Record], verified: PatchVerified) -> str | None:
+    request = latest(records, RunRequested)
+    return Placement.of(verified.proposal.source, request.source, request.path).folder if request else None
 
 
 def in_time(records: Sequence[Record]) -> list[Record]:

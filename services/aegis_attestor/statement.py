@@ -16,7 +16,7 @@ def statement(records: Sequence[Record], verdict: Record) -> Statement:
     assert isinstance(request, RunRequested) and isinstance(brief, Briefed) and isinstance(attack, AttackFinished)
     assert isinstance(verified, PatchVerified)
 
-    original, patched = request.source.files, verified.proposal.source.files
+    original, patched = verified.proposal.source.unpatched(request.source).files, verified.proposal.source.files
     digests = {f"original/{name}": digest for name, digest in original.items()}
     digests |= {f"patched/{name}": digest for name, digest in patched.items() if digest != original[name]}
     digests |= {PATCH_FILE: verified.patch, EVIDENCE_FILE: verified.evidence}

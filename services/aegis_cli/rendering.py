@@ -63,6 +63,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
         lines += _speed(report.benchmark) if report.benchmark else [_field("speed", "not measured: that takes a GPU")]
         where = "applied, and saved as" if applied else "not applied (use --apply); saved as"
         lines.append(_field("patch", f"{where} {_command('', report.patch)}"))
+        if verified.proposal.source.installed:
+            lines.append(_field("", f"its paths start at {report.patch_folder}: run `patch -p1` there"))
         key = str(Path(report.attestation).with_name(KEY_FILE))
         lines.append(_field("signed", f"{_command('aegis verify', report.attestation)} {_command('--key', key)}"))
     return Text("\n").join(lines)

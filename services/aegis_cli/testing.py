@@ -33,6 +33,7 @@ def reproduce(
     layout: Layout = "contiguous",
     layout_args: Sequence[str] | None = None,
     values: Values = "as-given",
+    values_at: Sequence[str] | None = None,
     seed: int = 0,
     config: int = 0,
     config_shift: int = 0,
@@ -49,6 +50,7 @@ def reproduce(
     __tracebackhide__ = True
     names = None if layout_args is None else tuple(layout_args)
     case = Case(dims=dict(dims), layout=layout, layout_args=names, values=values, seed=seed, effort=effort)
+    case = case.but(values_at=None if values_at is None else tuple(values_at))
     tuned = case.but(config=config, config_shift=config_shift, trials=trials, program=program)
     (outcome,) = run_cases(Path(target), [tuned], arch, device)
     if symptom := outcome.primary:

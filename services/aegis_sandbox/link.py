@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from aegis.hardware import Gpu
+from aegis.sources import Installed
 from aegis_sandbox import wire
 from aegis_sandbox.jail import Exit, ForkServer, Limits, Worker
 from aegis_sandbox.messages import Failed, Load, Loaded, Message, Role
@@ -41,9 +42,18 @@ class Jail:
 
 
 class Link:
-    def __init__(self, jail: Jail, role: Role, target: str, files: Mapping[str, bytes], scratch: str) -> None:
+    def __init__(
+        self,
+        jail: Jail,
+        role: Role,
+        target: str,
+        files: Mapping[str, bytes],
+        scratch: str,
+        installed: Mapping[str, Installed] | None = None,
+    ) -> None:
         self._jail = jail
-        self._load = Load(role=role, target=target, files=tuple(files), gpu=jail.gpu), list(files.values())
+        load = Load(role=role, target=target, files=tuple(files), gpu=jail.gpu, installed=dict(installed or {}))
+        self._load = load, list(files.values())
         self._scratch = scratch
         self._on_gpu = role in ("cuda", "timer")
         self._worker: Worker | None = None

@@ -7,6 +7,7 @@ from aegis.hardware import Gpu
 from aegis.model import Model
 from aegis.observations import Access, Compiled, Launch, Outcome, Site, Symptom
 from aegis.proofs import Claim, Proof
+from aegis.sources import Installed
 
 Role = Literal["reference", "cpu", "cuda", "timer", "prover", "reader"]
 Guard = Literal["end", "start"]
@@ -47,10 +48,23 @@ class Load(Message):
     target: str
     files: tuple[str, ...]
     gpu: Gpu
+    installed: dict[str, Installed]  # the files that stand in for a library's
 
 
 class Loaded(Message):
     contract: Contract | None = None
+
+
+class Locate(Message):
+    """Hand out these files of installed libraries."""
+
+    paths: tuple[str, ...]
+
+
+class Located(Message):
+    """One buffer follows for each file."""
+
+    installed: dict[str, Installed]
 
 
 class Packed(Model):

@@ -12,6 +12,8 @@ from aegis.jobs import (
     Describe,
     Described,
     Execute,
+    Fetch,
+    Fetched,
     Job,
     Prove,
     Screen,
@@ -65,13 +67,15 @@ class Sandbox:
         seconds = round(time.monotonic() - start, 3)
         return JobFinished(answer=await run.blobs.put(answer.model_dump_json().encode()), seconds=seconds)
 
-    async def _do(self, run: Run, job: Describe | Execute | Screen | Compile | Prove | Time) -> Answer:
+    async def _do(self, run: Run, job: Describe | Fetch | Execute | Screen | Compile | Prove | Time) -> Answer:
         workshop = self._workshop(run, job)
         try:
             for source in (workshop.original, *sources_of(job)):
                 for digest in set(source.files.values()) - workshop.blobs.keys():
                     workshop.blobs[digest] = await run.blobs.get(digest)
             answer = await asyncio.to_thread(_perform, workshop, job)
+            for file in answer.installed.values() if isinstance(answer, Fetched) else ():
+                await run.blobs.put(workshop.blobs[file.original])
         except BaseException:  # On a cancellation too: without its workers, the job's thread ends at once.
             self.release(run.id)
             raise
@@ -111,10 +115,12 @@ class Sandbox:
         return Surveyed(capability=probed.capability, problem=probed.problem, environment=environment)
 
 
-def _perform(workshop: Workshop, job: Describe | Execute | Screen | Compile | Prove | Time) -> Answer:
+def _perform(workshop: Workshop, job: Describe | Fetch | Execute | Screen | Compile | Prove | Time) -> Answer:
     match job:
         case Describe():
             return Described(contract=workshop.contract())
+        case Fetch():
+            return workshop.fetch(job)
         case Execute():
             return workshop.execute(job)
         case Screen():

@@ -13,12 +13,13 @@ from typing import Any, TypeVar
 
 from aegis.cases import Case, Contract
 from aegis.errors import BadInput, CannotCheck
-from aegis.jobs import Built, Execute, Executed, Screen, Screened
+from aegis.jobs import Built, Execute, Executed, Fetch, Fetched, Screen, Screened
+from aegis.model import sha256
 from aegis.observations import Compiled, Device, Outcome
 from aegis.sources import Source
 from aegis_sandbox.lane import Lane
 from aegis_sandbox.link import Jail, Link, Trouble
-from aegis_sandbox.messages import Role
+from aegis_sandbox.messages import Locate, Located, Role
 
 T = TypeVar("T")
 
@@ -51,6 +52,16 @@ class Workshop:
                 raise (CannotCheck if trouble.exit or trouble.out_of_memory else BadInput)(str(trouble)) from None
         assert self._contract is not None
         return self._contract
+
+    def fetch(self, job: Fetch) -> Fetched:
+        """Leaves the files' contents in `blobs`."""
+        worker = self.link("reference", self.original, 0)
+        try:
+            located, buffers = worker.ask("reading a library", Locate(paths=job.paths), Located)
+        except Trouble as trouble:
+            raise CannotCheck(str(trouble)) from None
+        self.blobs |= {sha256(data): data for data in map(bytes, buffers)}
+        return Fetched(installed={n: file for n, file in located.installed.items() if file.original in self.blobs})
 
     def execute(self, job: Execute) -> Executed:
         source = job.source or self.original
@@ -109,7 +120,7 @@ class Workshop:
                 scratch = f"{self._run}-{'reference' if role == 'reference' else name[:16]}"
                 files = {path: self.blobs[digest] for path, digest in source.files.items()}
                 self._scratches.add(scratch)
-                self._links[role, name, number] = Link(self.jail, role, source.target, files, scratch)
+                self._links[role, name, number] = Link(self.jail, role, source.target, files, scratch, source.installed)
             return self._links[role, name, number]
 
     @contextmanager

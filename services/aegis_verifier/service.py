@@ -45,7 +45,9 @@ async def verify(run: Run, proposal: PatchProposed) -> PatchVerified | PatchReje
 
 
 async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
-    original, brief, attack = run.latest(RunRequested).source, run.latest(Briefed), run.latest(AttackFinished)
+    request, brief, attack = run.latest(RunRequested), run.latest(Briefed), run.latest(AttackFinished)
+    # No worker runs the patch unless the library files among these are the ones installed.
+    original = proposal.source.unpatched(request.source)
     before, after = await original.read(run.blobs), await proposal.source.read(run.blobs)
     if objection := syntax.objection(original.target, before, after):
         raise Refusal("parse", objection)
@@ -69,9 +71,10 @@ async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
     if covered.doubts:
         raise Refusal("differential", f"the patch could not be fully checked: {covered.doubts[0]}")
 
+    placement = sources.Placement.of(proposal.source, request.source, request.path)
     return PatchVerified(
         proposal=proposal,
-        patch=await run.blobs.put(sources.diff(before, after)),
+        patch=await run.blobs.put(sources.diff(before, after, placement)),
         evidence=await run.blobs.put(Executed(outcomes=tuple(gate.outcomes)).model_dump_json().encode()),
         coverage=covered,
         fresh_cases=len(fresh),

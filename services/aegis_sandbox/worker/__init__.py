@@ -12,8 +12,9 @@ import torch
 
 from aegis_sandbox import wire
 from aegis_sandbox.adapter.stand_in import pretend
-from aegis_sandbox.messages import MESSAGES, Failed, Load, Loaded, Message, Probe
+from aegis_sandbox.messages import MESSAGES, Failed, Load, Loaded, Locate, Located, Message, Probe
 from aegis_sandbox.monitor.signals import Unsupported
+from aegis_sandbox.worker import libraries
 from aegis_sandbox.worker.candidate import InterpretedCandidate
 from aegis_sandbox.worker.failures import explain, is_out_of_memory
 from aegis_sandbox.worker.on_gpu import GpuCandidate, Timer, probe
@@ -51,6 +52,9 @@ def serve(channel: socket.socket, scratch: Path) -> None:
                 reply = probe(request.look_for_gpu)
             elif isinstance(request, Load):
                 role, reply = _load(request, buffers, scratch)
+            elif isinstance(request, Locate):
+                installed, arrays = libraries.read(request.paths)
+                reply = Located(installed=installed)
             else:
                 assert role is not None
                 reply, arrays = role.answer(request, buffers)
@@ -61,7 +65,7 @@ def serve(channel: socket.socket, scratch: Path) -> None:
 
 def _load(request: Load, buffers: list[bytearray], scratch: Path) -> tuple[Role, Loaded]:
     def target() -> Target:
-        return Target.load(request.target, dict(zip(request.files, buffers, strict=True)), scratch)
+        return Target.load(request.target, dict(zip(request.files, buffers, strict=True)), scratch, request.installed)
 
     match request.role:
         case "reference":
