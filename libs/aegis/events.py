@@ -1,13 +1,13 @@
 """The event catalogue. Services know each other only through these.
 
 RunRequested → Briefed → AttackFinished → PatchProposed ⇄ PatchRejected
-                                          PatchVerified → Attested → RunEnded
+                                          PatchVerified → Attested → [PullRequestSettled →] RunEnded
 """
 
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from aegis.cases import Case, Contract
 from aegis.coverage import Coverage
@@ -15,6 +15,7 @@ from aegis.findings import Finding
 from aegis.hardware import Gpu
 from aegis.model import Digest, Model
 from aegis.observations import Device
+from aegis.pulls import Destination, PullRequest
 from aegis.research import Research
 from aegis.sampling import Terrain
 from aegis.sources import Source
@@ -62,6 +63,8 @@ class RunRequested(Event):
     arch: str | None = None  # None is the GPU at hand, or else sm_90a
     seed: int = 0
     budget_seconds: float
+    # Left out when there is none, so that a run which an earlier Aegis began is still recognised and resumed.
+    pull_request: Destination | None = Field(default=None, exclude_if=lambda wanted: wanted is None)
 
     def blobs(self) -> Iterable[str]:
         return self.source.files.values()
@@ -186,9 +189,23 @@ class Attested(Event):
 
     attestation: Digest
     public_key: str
+    sources: Digest | None = None  # a tar archive of the original files
 
     def blobs(self) -> Iterable[str]:
-        return (self.attestation,)
+        return filter(None, (self.attestation, self.sources))
+
+
+class PullRequestSettled(Event):
+    """However it went. A failure here is no `StepFailed`, since the verdict stands."""
+
+    authors = ("attestor",)
+
+    pull_request: PullRequest
+    diff: Digest | None = None  # its commit, from the repository's root
+    exit_code: int = 0
+
+    def blobs(self) -> Iterable[str]:
+        return filter(None, (self.diff,))
 
 
 class EffectRecorded(Event):

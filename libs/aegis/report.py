@@ -15,6 +15,7 @@ from aegis.events import (
     CancelRequested,
     HealAbandoned,
     PatchVerified,
+    PullRequestSettled,
     RunRequested,
     StepFailed,
     Verdict,
@@ -25,14 +26,16 @@ from aegis.log.ids import END_ID
 from aegis.model import Model
 from aegis.observations import Device, Kind, Program
 from aegis.proofs import Claim, Proof
+from aegis.pulls import PullRequest
 from aegis.sources import Placement
 from aegis.timing import Benchmark
 
-PREDICATE_TYPE = "urn:aegis:attestation:heal:v1"
 PATCH_FILE = "fix.patch"
 EVIDENCE_FILE = "evidence.json"
 INSPECTION_FILE = "inspection.json"
+SOURCES_FILE = "sources.tar"
 _UNFINISHED = "The run has not ended."
+_UNSETTLED = "The run ended first, so it may or may not be open. Healing again opens it only if it is not."
 _EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "defective": 1, "inconclusive": 3}
 
 
@@ -145,6 +148,7 @@ class Report(Model):
     baseline: Acceptance | None = None
     advice: Advice | None = None  # None if no model and no search took part
     inspection: str | None = None
+    pull_request: PullRequest | None = None  # None unless one was asked for, and the target was healed
     exit_code: int = 3
 
     @classmethod
@@ -187,7 +191,18 @@ class Report(Model):
             ),
             "message": report.message or (coverage.doubts[0] if outcome == "inconclusive" else None),
         }
-        return report.model_copy(update=facts)
+        return report.model_copy(update=facts | (_delivery(records) if verified else {}))
+
+
+def _delivery(records: Sequence[Record]) -> dict[str, object]:
+    request, settled = latest(records, RunRequested), latest(records, PullRequestSettled)
+    if request is None or request.pull_request is None:
+        return {}
+    if settled is None:
+        unknown = PullRequest(repository=request.pull_request.repository, status="failed", message=_UNSETTLED)
+        settled = PullRequestSettled(pull_request=unknown, exit_code=_EXIT_CODES["inconclusive"])
+    facts = {"pull_request": settled.pull_request, "exit_code": settled.exit_code}
+    return facts | ({"message": f"No pull request: {settled.pull_request.message}"} if settled.exit_code else {})
 
 
 def _patch_folder(records: Sequence[Record], verified: PatchVerified) -> str | None:
@@ -203,7 +218,10 @@ def in_time(records: Sequence[Record]) -> list[Record]:
 
 
 def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
-    """Only a run that came to its own end is clean or healed."""
+    """Only a run that came to its own end is clean or healed. Its pull request comes after that, and cannot undo it."""
+    if (request := latest(records, RunRequested)) and request.pull_request:
+        signed = (number for number, record in enumerate(records, 1) if isinstance(record.event, Attested))
+        records = records[: next(signed, len(records))]
     attack = latest(records, AttackFinished)
     if attack is None:
         return "inconclusive"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import AliasChoices, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from aegis.errors import BadInput
@@ -38,9 +38,22 @@ class Settings(BaseSettings):
     tls_ca: Path | None = None
     plaintext: bool = False  # lets a client speak without TLS beyond loopback
 
+    signing_key: SecretStr | None = None  # a PEM key, or the path of one. None is a key that the attestor makes
+    # The second names are those that GitHub's and Gitea's Actions use.
+    github_token: SecretStr | None = Field(None, validation_alias=AliasChoices("aegis_github_token", "github_token"))
+    github_url: str = Field(
+        "https://api.github.com", repr=False, validation_alias=AliasChoices("aegis_github_url", "github_api_url")
+    )
+    github_repositories: str = "*"  # patterns with commas between: where the token may be used
+
     @property
     def attestor_folder(self) -> Path:
         return self.home / "attestor"
+
+    @property
+    def signing_key_file(self) -> Path | None:
+        given = self.signing_key.get_secret_value() if self.signing_key else None
+        return None if given is None or "-----BEGIN " in given else Path(given)
 
     @property
     def seals_folder(self) -> Path:

@@ -19,6 +19,7 @@ from aegis.limits import (
     MAX_SUBMISSION_BYTES,
 )
 from aegis.model import sha256
+from aegis.pulls import Destination, check_repository
 from aegis.sources import Source, parse
 
 STORING_AT_ONCE = 16
@@ -36,9 +37,14 @@ class Submission:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     arch: str | None = None
     seed: int = 0
+    pull_request: Destination | None = None
 
     def __post_init__(self) -> None:
         check_options(self.budget_seconds, self.arch, self.seed)
+        if self.pull_request:
+            check_repository(self.pull_request.repository)
+            if self.mode != "heal":
+                raise BadInput("Only a heal can open a pull request.")
         _check_sizes(self.files)
         _check_names(self.files)
         if len(self.path.encode()) > MAX_PATH_BYTES or "\0" in self.path:
@@ -57,6 +63,7 @@ class Submission:
             arch=self.arch,
             seed=self.seed,
             budget_seconds=self.budget_seconds,
+            pull_request=self.pull_request,
         )
 
     async def store(self, blobs: Blobs) -> None:

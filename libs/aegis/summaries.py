@@ -12,11 +12,14 @@ from aegis.events import (
     PatchProposed,
     PatchRejected,
     PatchVerified,
+    PullRequestSettled,
     Recalled,
     RunEnded,
     RunRequested,
     StepFailed,
 )
+
+MAX_EFFECT_CHARS = 200
 
 
 def plural(count: int, noun: str) -> str:
@@ -51,11 +54,13 @@ def summary(event: Event) -> str:
         case StepFailed():
             return f"{event.service}: {event.message}"
         case EffectRecorded():
-            return str(event.value)
+            return f"{event.value!s:.{MAX_EFFECT_CHARS}}"
         case CancelRequested():
             return "asked to cancel"
         case Attested():
             return "signed"
+        case PullRequestSettled(pull_request=pull):
+            return f"pull request {pull.status}: {pull.url or pull.message or pull.branch}"
         case RunEnded():
             return event.verdict
     return ""

@@ -1,49 +1,104 @@
 """What an attestation says."""
 
-from collections.abc import Sequence
-
-from pydantic import JsonValue
+import json
+import posixpath
+from collections.abc import Iterator, Sequence
 
 from aegis.attestation import Statement, Subject
+from aegis.attestation.predicate import (
+    ORIGINAL,
+    PATCHED,
+    PREDICATE_TYPE,
+    Cases,
+    EventDigest,
+    Heal,
+    Seeds,
+    Witness,
+    own_version,
+)
 from aegis.events import AttackFinished, Briefed, PatchVerified, RunRequested
-from aegis.log import Record, latest
-from aegis.report import EVIDENCE_FILE, PATCH_FILE, PREDICATE_TYPE, FindingReport
+from aegis.findings import Finding
+from aegis.log import Record
+from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, FindingReport
+from aegis.runtime import Run
+from aegis.sources import Placement, Source
+from aegis.summaries import plural
 
 
-def statement(records: Sequence[Record], verdict: Record) -> Statement:
-    request, brief, attack = (latest(records, kind) for kind in (RunRequested, Briefed, AttackFinished))
-    verified = verdict.event
-    assert isinstance(request, RunRequested) and isinstance(brief, Briefed) and isinstance(attack, AttackFinished)
-    assert isinstance(verified, PatchVerified)
+def original_of(run: Run) -> Source:
+    return run.latest(PatchVerified).proposal.source.unpatched(run.latest(RunRequested).source)
 
-    original, patched = verified.proposal.source.unpatched(request.source).files, verified.proposal.source.files
-    digests = {f"original/{name}": digest for name, digest in original.items()}
-    digests |= {f"patched/{name}": digest for name, digest in patched.items() if digest != original[name]}
+
+def statement(run: Run, sources: str) -> Statement:
+    """`sources` is the digest of the archive of the original files."""
+    verified, original = run.latest(PatchVerified), original_of(run).files
+    digests: dict[str, str | None] = {ORIGINAL + name: digest for name, digest in original.items()}
+    digests |= {PATCHED + name: new for name, new in verified.proposal.source.files.items() if new != original[name]}
     digests |= {PATCH_FILE: verified.patch, EVIDENCE_FILE: verified.evidence}
-    coverage = verified.coverage
-    predicate: dict[str, JsonValue] = {
-        "run": verdict.run,
-        "target": request.source.target,
-        "verdict": "healed",
-        "verified_at": verdict.at,
-        "arch": brief.gpu.arch,
-        "device": brief.device,
-        "environment": dict(brief.environment),
-        "findings": [FindingReport.of(finding).model_dump(mode="json") for finding in attack.findings],
-        "repairs": list(verified.proposal.repairs),
-        "properties": dict(coverage.properties.items()),
-        "unchecked": list(coverage.unchecked),
-        "cases": {"fresh": verified.fresh_cases, "compared": coverage.compared, "sampled": coverage.sampled},
-        "benchmark": verified.benchmark.model_dump(mode="json") if verified.benchmark else None,
-        "events": _ancestors(records, verdict),
-    }
-    subjects = tuple(Subject(name=name, digest={"sha256": digest}) for name, digest in digests.items())
+    digests |= {SOURCES_FILE: sources, INSPECTION_FILE: verified.inspection}
+    subjects = tuple(Subject(name=name, digest={"sha256": digest}) for name, digest in digests.items() if digest)
+    predicate = json.loads(heal_of(run).model_dump_json())
     return Statement(subject=subjects, predicate_type=PREDICATE_TYPE, predicate=predicate)
 
 
-def _ancestors(records: Sequence[Record], verdict: Record) -> list[JsonValue]:
+def heal_of(run: Run) -> Heal:
+    request, brief, attack = run.latest(RunRequested), run.latest(Briefed), run.latest(AttackFinished)
+    verified, original = run.latest(PatchVerified), original_of(run)
+    verdict = next(record for record in reversed(run.records) if isinstance(record.event, PatchVerified))
+    coverage = verified.coverage
+    return Heal(
+        run=run.id,
+        target=original.target,
+        verified_at=verdict.at,
+        contract=brief.contract,
+        libraries=tuple(original.installed),
+        findings=tuple(_reported(finding, original) for finding in attack.findings),
+        witnesses={f.id: Witness(case=f.witness, device="cuda" if f.needs_gpu else "cpu") for f in attack.findings},
+        author=verified.proposal.author,
+        repairs=verified.proposal.repairs,
+        patch_paths=Placement.of(verified.proposal.source, request.source, request.path).paths,
+        properties=coverage.properties,
+        proofs=coverage.proofs,
+        cases=Cases(fresh=verified.fresh_cases, compared=coverage.compared, sampled=coverage.sampled),
+        seeds=Seeds(attack=request.seed, verification=verified.seed),
+        arch=brief.gpu.arch,
+        device=brief.device,
+        environment=own_version() | brief.environment,
+        benchmark=verified.benchmark,
+        unchecked=(*coverage.unchecked, *_limits(brief, verified)),
+        events=tuple(EventDigest(id=r.id, type=r.type, sha256=r.digest) for r in _behind(run.records, verdict)),
+    )
+
+
+def _reported(finding: Finding, original: Source) -> FindingReport:
+    """A library's file goes by its subject's name. Where it was installed is nobody else's concern."""
+    names = {posixpath.join(file.root, name): name for name, file in original.installed.items()}
+    report = FindingReport.of(finding)
+    return report.model_copy(update={"file": names.get(report.file, report.file)})
+
+
+def _limits(brief: Briefed, verified: PatchVerified) -> Iterator[str]:
+    """What a reader might take `healed` to cover, and it does not."""
+    coverage = verified.coverage
+    if tested := [name for name, standing in coverage.properties.items() if standing != "proved"]:
+        yield f"not proved for all of DOMAIN: {', '.join(tested)}"
+    if coverage.sampled:
+        yield f"{plural(coverage.sampled, 'case')} too large to compare with the reference, and checked by address"
+    if brief.device == "cpu":
+        yield f"nothing ran on a GPU: the kernels were compiled for {brief.gpu.arch}, and run in an interpreter"
+    if verified.benchmark is None:
+        yield "speed was not measured"
+    if brief.environment.get("isolation", "none") == "none":
+        yield "the target ran without isolation, and could have read the signing key"
+    yield "inputs outside DOMAIN, hazards between GPUs, and other versions of what the target imports"
+
+
+def _behind(records: Sequence[Record], verdict: Record) -> list[Record]:
+    """The verdict's ancestors, and each step that the gate took on this patch with its answer."""
     by_id = {record.id: record for record in records}
     chain = [verdict]
     while chain[-1].cause:
         chain.append(by_id[chain[-1].cause])
-    return [{"id": record.id, "type": record.type, "sha256": record.digest} for record in reversed(chain)]
+    steps = {record.id for record in records if record.cause == verdict.cause}
+    wanted = steps | {record.id for record in chain}
+    return [r for r in records if r.sequence <= verdict.sequence and (r.id in wanted or r.cause in steps)]

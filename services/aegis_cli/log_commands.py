@@ -35,10 +35,10 @@ def audit(
 ) -> None:
     """Name the first changed, missing or forged event. Exits 1 if there is one."""
     from aegis.settings import load_settings
-    from aegis_cli import scrutiny
+    from aegis_cli import scrutiny, signatures
 
     settings = load_settings()
-    trust = scrutiny.with_copies(scrutiny.trusted_keys(settings, keys or []), settings, server, seals)
+    trust = scrutiny.with_copies(signatures.trusted_keys(settings, keys or []), settings, server, seals)
     raise typer.Exit(scrutiny.audit_log(server, trust, as_json=json))
 
 
@@ -72,10 +72,10 @@ def import_(
     import asyncio
 
     from aegis.settings import load_settings
-    from aegis_cli import history, scrutiny
+    from aegis_cli import history, signatures
 
     settings = load_settings()
-    asyncio.run(history.import_log(settings, file, scrutiny.trusted_keys(settings, keys or []), as_json=json))
+    asyncio.run(history.import_log(settings, file, signatures.trusted_keys(settings, keys or []), as_json=json))
 
 
 @app.command()

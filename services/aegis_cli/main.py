@@ -53,6 +53,8 @@ def check(
 def heal(
     targets: Targets,
     apply: Annotated[bool, typer.Option("--apply", help="Write the verified patch into the source.")] = False,
+    pr: flags.Pr = None,
+    dry_run: flags.DryRun = False,
     json: Json = False,
     device: Device = DeviceChoice.auto,
     arch: Arch = None,
@@ -66,8 +68,11 @@ def heal(
     baseline: flags.Baseline = None,
 ) -> None:
     """Check, patch, verify, benchmark and sign."""
+    if dry_run and (pr is None or apply):
+        raise BadInput("--dry-run shows what --pr would open, so it needs --pr, and cannot go with --apply.")
     ci = CiOptions(sarif, junit, baseline)
-    _run(targets, Options("heal", json, device.value, arch, seed, budget, out, no_isolation, server, apply, ci))
+    options = Options("heal", json, device.value, arch, seed, budget, out, no_isolation, server, apply, ci, pr, dry_run)
+    _run(targets, options)
 
 
 def _run(paths: list[Path], options: Options) -> None:
@@ -144,23 +149,35 @@ def serve(
 
 @app.command()
 def verify(
-    attestation: Annotated[Path, typer.Argument(help="The attestation.json of a heal.")],
-    key: Annotated[Path, typer.Option(metavar="PUBLIC_KEY", help="The signer's public key, as `aegis key` prints it.")],
+    attestation: Annotated[Path, typer.Argument(help="The attestation.json of a heal, or the run's whole folder.")],
+    key: Annotated[
+        list[Path], typer.Option(metavar="PUBLIC_KEY", help="The signer's, as `aegis key` prints it. Can be repeated.")
+    ],
     files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files that it must cover.")] = None,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Also repeat the evidence, in the sandbox.")] = False,
+    budget: Budget = DEFAULT_BUDGET_SECONDS["heal"],
+    no_isolation: NoIsolation = False,
     json: Json = False,
 ) -> None:
     """Check an attestation offline."""
-    from aegis_cli.signatures import verify_files
+    from aegis.submission import check_options
+    from aegis_cli import signatures
 
-    verify_files(attestation, key, files or [], as_json=json)
+    check_options(budget, None, 0)
+    again = signatures.RerunOptions(budget, no_isolation) if rerun else None
+    raise typer.Exit(signatures.verify(attestation, key, files or [], again, as_json=json))
 
 
 @app.command()
-def key(json: Json = False) -> None:
+def key(
+    rotate: Annotated[bool, typer.Option("--rotate", help="First replace the signing key with a new one.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Also print the keys that it replaced.")] = False,
+    json: Json = False,
+) -> None:
     """Print the public key that signs this machine's attestations."""
-    from aegis_cli.signatures import print_key
+    from aegis_cli.signatures import print_keys
 
-    print_key(as_json=json)
+    print_keys(rotate=rotate, every=every, as_json=json)
 
 
 @app.command()

@@ -26,3 +26,5 @@ class Options:
     server: str | None
     apply: bool
     ci: CiOptions = CiOptions()
+    pr: str | None = None
+    dry_run: bool = False

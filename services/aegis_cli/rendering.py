@@ -9,13 +9,14 @@ from pathlib import Path
 from rich.text import Text
 
 from aegis import sources
-from aegis.artifacts import KEY_FILE
+from aegis.artifacts import KEY_FILE, PULL_DIFF_FILE, PULL_TEXT_FILE
 from aegis.blobs import BlobReader
 from aegis.cases import Case
-from aegis.events import AttackFinished, PatchVerified, RunRequested
+from aegis.events import AttackFinished, PatchVerified, PullRequestSettled, RunRequested
 from aegis.findings import Finding
 from aegis.log import Record, latest
 from aegis.proofs import Claim, Proof
+from aegis.pulls import PullRequest
 from aegis.report import Acceptance, Report
 from aegis.summaries import plural
 from aegis.timing import Benchmark, Ratio
@@ -67,6 +68,10 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
             lines.append(_field("", f"its paths start at {report.patch_folder}: run `patch -p1` there"))
         key = str(Path(report.attestation).with_name(KEY_FILE))
         lines.append(_field("signed", f"{_command('aegis verify', report.attestation)} {_command('--key', key)}"))
+    if pull := report.pull_request:
+        lines += _pull_request(pull, said=report.message or "")
+        if pull.status == "drafted" and (settled := latest(records, PullRequestSettled)) and settled.diff:
+            lines += [Text(), *_patch(await blobs.get(settled.diff), ()), Text(), text(pull.body or "")]
     return Text("\n").join(lines)
 
 
@@ -114,6 +119,20 @@ def _patch(patch: bytes, repairs: Sequence[str]) -> Iterator[Text]:
     yield from (_field("repair", repair) for repair in repairs)
     for line in patch.decode(errors="replace").splitlines():
         yield text(f"    {line}", {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
+
+
+def _pull_request(pull: PullRequest, said: str) -> Iterator[Text]:
+    status = "drafted, and not opened" if pull.status == "drafted" else pull.status.replace("-", " ")
+    style = "red" if pull.status in ("failed", "closed") else "green"
+    yield _field("pull", Text.assemble((status, f"bold {style}"), text(f": {pull.url or pull.repository}")))
+    if pull.message and pull.message not in said:
+        yield _field("", text(pull.message, "yellow"))
+    if pull.status == "failed" and pull.body:
+        yield _field("", f"to open it yourself, use {PULL_DIFF_FILE} and {PULL_TEXT_FILE}, beside the patch")
+    if pull.status == "drafted":
+        yield _field("title", pull.title or "")
+        yield _field("branch", f"{pull.branch}, into {pull.base or 'the default branch'}")
+        yield _field("files", ", ".join(pull.files))
 
 
 def _speed(benchmark: Benchmark) -> Iterator[Text]:

@@ -12,10 +12,13 @@ from aegis.errors import AegisError, BadInput, Corrupted
 from aegis.events import RunRequested
 from aegis.history.audit import settled
 from aegis.log import Record, latest
+from aegis.pulls import Destination, check_repository
 from aegis.report import Report
 from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis.submission import Submission, check_options
+from aegis_attestor.keys import Keyring
+from aegis_attestor.pulls.access import Access
 from aegis_cli import artifacts, terminal
 from aegis_cli.backends import Backend, find_run, open_backend
 from aegis_cli.ci.ledger import Ledger
@@ -37,6 +40,7 @@ def run_targets(
 ) -> int:
     """With no jail, services elsewhere do the work."""
     check_options(options.budget, options.arch, options.seed)
+    _look_ahead(options, settings, embedded=jail is not None)
     targets = list(dict.fromkeys(target for path in paths for target in targets_in(path)))
 
     async def run_all() -> list[int]:
@@ -51,6 +55,20 @@ def run_targets(
     if ledger:
         ledger.finish()
     return min(codes, key=_EXIT_PRIORITY.index)
+
+
+def _destination(options: Options) -> Destination | None:
+    return None if options.pr is None else Destination(repository=options.pr, dry_run=options.dry_run)
+
+
+def _look_ahead(options: Options, settings: Settings, *, embedded: bool) -> None:
+    """What would fail at the end of every run is refused once, before the first."""
+    if destination := _destination(options):
+        check_repository(destination.repository)
+    if embedded:
+        Keyring(settings).current()
+        if destination:
+            Access.of(settings, destination)
 
 
 async def report_run(backend: Backend, prefix: str, out: Path, *, wait: bool, as_json: bool) -> int:
@@ -113,6 +131,7 @@ async def _run(target: Path, options: Options, runner: Runner, blobs: BlobReader
         arch=options.arch,
         seed=options.seed,
         budget_seconds=options.budget,
+        pull_request=_destination(options),
     )
     with terminal.progress(str(target)) as observe:
         records = await settled(await runner(submission, observe))

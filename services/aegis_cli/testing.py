@@ -4,6 +4,7 @@ import atexit
 import math
 import os
 import secrets
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cache
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from aegis import sources
 from aegis.cases import Case, Label, Layout, Values
-from aegis.errors import CannotCheck
+from aegis.errors import BadInput, CannotCheck
 from aegis.hardware import gpu_for
 from aegis.jobs import Execute
 from aegis.model import sha256
@@ -42,26 +43,30 @@ def reproduce(
     program: tuple[int, int, int] | None = None,
     arch: str = "sm_90",
     device: Device = "cpu",
+    import_from: Sequence[str | os.PathLike[str]] = (),
 ) -> None:
     """Runs one case of a target file in the sandbox, and raises AssertionError unless it passes.
 
-    A case that is refused, or that cannot be checked, does not pass.
+    A case that is refused, or that cannot be checked, does not pass. The folders of `import_from` come before
+    anything installed, so that a checkout is tested and not a release.
     """
     __tracebackhide__ = True
     names = None if layout_args is None else tuple(layout_args)
     case = Case(dims=dict(dims), layout=layout, layout_args=names, values=values, seed=seed, effort=effort)
     case = case.but(values_at=None if values_at is None else tuple(values_at))
     tuned = case.but(config=config, config_shift=config_shift, trials=trials, program=program)
-    (outcome,) = run_cases(Path(target), [tuned], arch, device)
+    (outcome,) = run_cases(Path(target), [tuned], arch, device, [Path(folder) for folder in import_from])
     if symptom := outcome.primary:
         raise AssertionError(f"{symptom.kind} at {symptom.site.file}:{symptom.site.line}: {symptom.message}")
     if outcome.status != "ran" or outcome.note or not outcome.launches:
         raise AssertionError(f"{outcome.case} was not checked: {outcome.note or 'no kernel was launched'}")
 
 
-def run_cases(target: Path, cases: Sequence[Case], arch: str = "sm_90", device: Device = "cpu") -> Sequence[Outcome]:
+def run_cases(
+    target: Path, cases: Sequence[Case], arch: str = "sm_90", device: Device = "cpu", import_from: Sequence[Path] = ()
+) -> Sequence[Outcome]:
     """Sizes that a case leaves out take their defaults."""
-    with closing(open_workshop(target, arch, device)) as workshop:
+    with closing(open_workshop(target, arch, device, import_from)) as workshop:
         everyday = workshop.contract().everyday()
         whole = tuple(case.but(dims=everyday.dims | case.dims) for case in cases)
         if stray := next((case for case in whole if not workshop.contract().admits(case)), None):
@@ -69,17 +74,26 @@ def run_cases(target: Path, cases: Sequence[Case], arch: str = "sm_90", device: 
         return workshop.execute(Execute(cases=whole, device=device)).outcomes
 
 
-def open_workshop(target: Path, arch: str = "sm_90", device: Device = "cpu") -> Workshop:
+def open_workshop(
+    target: Path, arch: str = "sm_90", device: Device = "cpu", import_from: Sequence[Path] = ()
+) -> Workshop:
     """The sandbox alone, with no log and no other service."""
     settings, files = load_settings(), sources.gather(target)
     source = Source(target=target.name, files={name: sha256(data) for name, data in files.items()})
-    server = _server(settings.home, device == "cuda", settings.no_isolation)
+    if missing := [folder for folder in import_from if not folder.is_dir()]:
+        raise BadInput(f"`import_from` names {missing[0]}, which is not a folder.")
+    folders = tuple(str(folder.resolve()) for folder in import_from)
+    server = _server(settings.home, device == "cuda", settings.no_isolation, folders)
     jail = Jail(server, gpu_for(arch), settings.step_seconds, settings.worker_memory_mib * 2**20, math.inf)
     return Workshop(jail, secrets.token_hex(6), source, {sha256(data): data for data in files.values()})
 
 
 @cache
-def _server(home: Path, want_gpu: bool, allow_unisolated: bool) -> ForkServer:
-    server = start_server(home, want_gpu=want_gpu, allow_unisolated=allow_unisolated)
+def _server(home: Path, want_gpu: bool, allow_unisolated: bool, import_from: tuple[str, ...]) -> ForkServer:
+    sys.path[:0] = import_from  # The jail takes over the path as it is when it starts.
+    try:
+        server = start_server(home, want_gpu=want_gpu, allow_unisolated=allow_unisolated)
+    finally:
+        del sys.path[: len(import_from)]
     atexit.register(server.close)
     return server

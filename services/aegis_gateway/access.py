@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from aegis.errors import BadInput
+from aegis.files import read_limited
 from aegis.settings import Settings
 
 _TOKEN = re.compile("[!-~]{16,1024}")
@@ -19,10 +20,9 @@ def token_of(settings: Settings) -> str | None:
 
 def read_pem(path: Path, variable: str) -> bytes:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_PEM_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{variable} is {path}, which cannot be read: {error.strerror}.") from None
-    if b"-----BEGIN " not in data or len(data) > MAX_PEM_BYTES:
-        raise BadInput(f"{variable} is {path}, which is not a PEM file of at most {MAX_PEM_BYTES >> 20} MiB.")
+        data = read_limited(path, MAX_PEM_BYTES, "a PEM file", pipe_ok=True)
+    except BadInput as error:
+        raise BadInput(f"{variable} cannot be used. {error}") from None
+    if b"-----BEGIN " not in data:
+        raise BadInput(f"{variable} is {path}, which is not a PEM file.")
     return data

@@ -10,6 +10,7 @@ from aegis.events import Verdict
 from aegis.generated import aegis_pb2 as pb
 from aegis.limits import DEFAULT_BUDGET_SECONDS
 from aegis.log import Damage, Entry, Record, entry_of
+from aegis.pulls import Destination
 from aegis.submission import Submission
 from aegis.summaries import summary
 from aegis.views import RunRow
@@ -55,6 +56,9 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         raise errors.BadInput("The submission has no files. Give at least the target.")
     if len(files) < len(request.files):
         raise errors.BadInput("Two of the submission's files have the same name.")
+    if request.dry_run and not request.pull_request:
+        raise errors.BadInput("dry_run needs pull_request.")
+    destination = Destination(repository=request.pull_request, dry_run=request.dry_run)
     mode, target = _known(_MODES, request.mode, "mode"), request.target or request.files[0].name
     return Submission(
         mode=mode,
@@ -65,10 +69,12 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         device=_known(_DEVICES, request.device, "device"),
         arch=request.arch or None,
         seed=request.seed,
+        pull_request=destination if request.pull_request else None,
     )
 
 
 def submission_to(submission: Submission, request_id: str) -> pb.SubmitRunRequest:
+    destination = submission.pull_request
     return pb.SubmitRunRequest(
         mode=_key(_MODES, submission.mode),
         files=[pb.File(name=name, data=data) for name, data in submission.files.items()],
@@ -79,6 +85,8 @@ def submission_to(submission: Submission, request_id: str) -> pb.SubmitRunReques
         seed=submission.seed,
         budget_seconds=submission.budget_seconds,
         request_id=request_id,
+        pull_request=destination.repository if destination else "",
+        dry_run=destination.dry_run if destination else False,
     )
 
 

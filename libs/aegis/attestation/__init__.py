@@ -2,13 +2,16 @@
 
 from aegis.attestation.dsse import (
     MAX_ENVELOPE_BYTES,
+    MAX_KEY_BYTES,
     Envelope,
     Signature,
     key_id,
     load_public_key,
+    load_public_keys,
     open_envelope,
     public_pem,
     sign,
+    signer,
 )
 from aegis.attestation.statement import (
     PAYLOAD_TYPE,
@@ -22,6 +25,7 @@ from aegis.attestation.statement import (
 
 __all__ = [
     "MAX_ENVELOPE_BYTES",
+    "MAX_KEY_BYTES",
     "PAYLOAD_TYPE",
     "STATEMENT_TYPE",
     "Envelope",
@@ -31,9 +35,11 @@ __all__ = [
     "Verified",
     "key_id",
     "load_public_key",
+    "load_public_keys",
     "open_envelope",
     "public_pem",
     "sign",
     "sign_statement",
+    "signer",
     "verify",
 ]

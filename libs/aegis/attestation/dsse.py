@@ -3,6 +3,10 @@
 import base64
 import codecs
 import hashlib
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -20,8 +24,10 @@ from pydantic_core import from_json
 from aegis.errors import BadInput, Rejected
 from aegis.model import Model
 
+SIGSTORE_TYPE = "application/vnd.dev.sigstore.bundle.v0.3+json"
 # An envelope is parsed before it is trusted, so its size is bounded, far above what a real one needs.
 MAX_ENVELOPE_BYTES = 16 << 20
+MAX_KEY_BYTES = 64 << 10
 # Each signature costs a hash of the whole payload.
 MAX_SIGNATURES = 16
 # Enough to show a digest or a type URI whole.
@@ -70,9 +76,17 @@ class Envelope(Document):
         if len(data) > MAX_ENVELOPE_BYTES:
             raise BadInput(f"The attestation is over the limit of {MAX_ENVELOPE_BYTES >> 20} MiB. {advice}")
         try:
-            return cls.from_fields(json_object(data.removeprefix(codecs.BOM_UTF8)))
+            fields = json_object(data.removeprefix(codecs.BOM_UTF8))
+            inner = fields.get("dsseEnvelope")
+            return cls.from_fields(inner if isinstance(inner, dict) else fields)
         except ValueError as error:
             raise BadInput(f"The attestation is not a DSSE envelope ({error}). {advice}") from error
+
+    def to_sigstore(self) -> bytes:
+        """As a Sigstore bundle, which is what cosign 3 reads by default. `from_json` reads that too."""
+        material = {"publicKey": {"hint": self.signatures[0].keyid}}
+        bundle = {"mediaType": SIGSTORE_TYPE, "verificationMaterial": material, "dsseEnvelope": self.model_dump()}
+        return json.dumps(bundle, separators=(",", ":")).encode()
 
 
 def sign(payload: bytes, payload_type: str, key: EllipticCurvePrivateKey) -> Envelope:
@@ -100,6 +114,16 @@ def open_envelope(envelope: Envelope, payload_type: str, key: EllipticCurvePubli
     if envelope.payload_type != payload_type:
         raise Rejected(f"Wrong payload type: found {quoted(envelope.payload_type)}, expected {payload_type!r}.")
     return payload
+
+
+def signer(envelope: Envelope, keys: Sequence[EllipticCurvePublicKey]) -> EllipticCurvePublicKey:
+    """The key that opens the envelope. Failing that, the one whose failure to open it says the most."""
+    for key in keys:
+        with suppress(Rejected):
+            open_envelope(envelope, envelope.payload_type, key)
+            return key
+    named = {signature.keyid for signature in envelope.signatures}
+    return next((key for key in keys if key_id(key) in named), keys[0])
 
 
 def pae(payload_type: str, payload: bytes) -> bytes:
@@ -132,6 +156,12 @@ def load_public_key(pem: bytes) -> EllipticCurvePublicKey:
             "Give the signer's ECDSA P-256 key, a PEM file that starts with -----BEGIN PUBLIC KEY-----."
         ) from error
     return _require_p256(key)
+
+
+def load_public_keys(pem: bytes) -> list[EllipticCurvePublicKey]:
+    """Every key of a file that holds one or more."""
+    blocks = re.findall(rb"-----BEGIN .*?-----END [A-Z ]*-----", pem, re.DOTALL)
+    return [load_public_key(block) for block in blocks or [pem]]
 
 
 def json_object(data: bytes) -> dict[str, Any]:

@@ -240,6 +240,8 @@ class SubmitRunRequest(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     BUDGET_SECONDS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    PULL_REQUEST_FIELD_NUMBER: builtins.int
+    DRY_RUN_FIELD_NUMBER: builtins.int
     mode: global___Mode.ValueType
     target: builtins.str
     """The name of the target among the files. Default: the first."""
@@ -255,6 +257,10 @@ class SubmitRunRequest(google.protobuf.message.Message):
     """Default: 600 to check, and 1200 to heal."""
     request_id: builtins.str
     """Any unique text of up to 200 characters. Submitting again with the same one returns the same run."""
+    pull_request: builtins.str
+    """OWNER/REPO. With MODE_HEAL, the attestor opens a pull request there, with its own token."""
+    dry_run: builtins.bool
+    """With `pull_request`: draft it in the report, and write nothing to the repository."""
     @property
     def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___File]:
         """The target, and the local modules that it imports."""
@@ -271,9 +277,11 @@ class SubmitRunRequest(google.protobuf.message.Message):
         seed: builtins.int = ...,
         budget_seconds: builtins.float | None = ...,
         request_id: builtins.str = ...,
+        pull_request: builtins.str = ...,
+        dry_run: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "budget_seconds", b"budget_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "arch", b"arch", "budget_seconds", b"budget_seconds", "device", b"device", "files", b"files", "mode", b"mode", "path", b"path", "request_id", b"request_id", "seed", b"seed", "target", b"target"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "arch", b"arch", "budget_seconds", b"budget_seconds", "device", b"device", "dry_run", b"dry_run", "files", b"files", "mode", b"mode", "path", b"path", "pull_request", b"pull_request", "request_id", b"request_id", "seed", b"seed", "target", b"target"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_budget_seconds", b"_budget_seconds"]) -> typing.Literal["budget_seconds"] | None: ...
 
 global___SubmitRunRequest = SubmitRunRequest

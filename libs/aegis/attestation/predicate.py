@@ -1,0 +1,71 @@
+"""What the attestation of a heal says. Fields may be added, and none changes its meaning."""
+
+from importlib import metadata
+from typing import Literal
+
+from aegis.cases import Case, Contract
+from aegis.coverage import Property, Standing
+from aegis.model import Digest, Model
+from aegis.observations import Device
+from aegis.proofs import Claim, Proof
+from aegis.report import FindingReport
+from aegis.timing import Benchmark
+
+PREDICATE_TYPE = "urn:aegis:attestation:heal:v1"
+# How the names of source files start, among the subjects.
+ORIGINAL = "original/"
+PATCHED = "patched/"
+
+
+class Witness(Model):
+    case: Case
+    device: Device  # where it has to run to fail
+
+
+class Seeds(Model):
+    attack: int  # the request's
+    verification: int | None  # drawn once the patch was fixed
+
+
+class Cases(Model):
+    fresh: int
+    compared: int
+    sampled: int
+
+
+class EventDigest(Model):
+    id: str
+    type: str
+    sha256: Digest
+
+
+class Heal(Model):
+    run: str
+    target: str
+    verdict: Literal["healed"] = "healed"
+    verified_at: str
+    contract: Contract
+    libraries: tuple[str, ...]  # those of the source files that belong to installed libraries
+    findings: tuple[FindingReport, ...]
+    witnesses: dict[str, Witness]  # by the finding's id
+    author: str
+    repairs: tuple[str, ...]
+    patch_paths: dict[str, str]  # from each patched file's name, to its path in the patch
+    properties: dict[Property, Standing]
+    proofs: dict[Claim, Proof]
+    cases: Cases
+    seeds: Seeds
+    arch: str
+    device: Device
+    environment: dict[str, str]
+    benchmark: Benchmark | None
+    unchecked: tuple[str, ...]
+    events: tuple[EventDigest, ...]
+
+
+def own_version() -> dict[str, str]:
+    """Aegis's entry in an `environment`."""
+    try:
+        return {"aegis": metadata.version("aegis-triton")}
+    except metadata.PackageNotFoundError:
+        return {"aegis": "not installed"}
