@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aegis.cases import Case
-from aegis.jobs import Arm, Lap, Screen, Screened, Time, Timed
+from aegis.jobs import Arm, Fetch, Fetched, Lap, Screen, Screened, Time, Timed
 from aegis.observations import KINDS, Outcome
 from aegis.runtime import Run
-from aegis.sources import Source
+from aegis.sources import Installed, Source
 from aegis_blue.drafts import Draft
 
 # Every severity is below this one, and only a case with no symptom is below the other.
@@ -41,11 +41,20 @@ class Trial:
 class Bench:
     def __init__(self, run: Run, target: str, jobs: int) -> None:
         self.jobs_left = jobs
+        self.target = target
         self._run = run
-        self._target = target
+        self._installed: dict[str, Installed] = {}
 
     async def store(self, draft: Draft) -> Source:
-        return await Source.store(self._target, draft.files, self._run.blobs)
+        installed = {name: file for name, file in self._installed.items() if name in draft.files}
+        return await Source.store(self.target, draft.files, self._run.blobs, installed)
+
+    async def fetch(self, draft: Draft, paths: Sequence[str]) -> Draft:
+        """The draft, with those of these library files that the sandbox has."""
+        fetched = await self._run.job(self._step(), "reading the library's source", Fetch(paths=tuple(paths)), Fetched)
+        new = {name: file for name, file in fetched.installed.items() if name not in draft.files}
+        self._installed |= new
+        return Draft({**draft.files, **{name: await self._run.blobs.get(file.original) for name, file in new.items()}})
 
     async def screen(
         self, summary: str, drafts: Sequence[Draft], cases: Sequence[Case], to_beat: tuple[int, ...]

@@ -26,8 +26,8 @@ def uncured(nearest: Trial, contract: Contract, obstacle: str) -> str:
     symptom, case = lead.primary, lead.case
     if PurePosixPath(symptom.site.file).is_absolute():
         return (
-            f"The {symptom.kind} is in an installed library, at {_place(symptom)}, and Aegis patches only local files: "
-            "send the reproducer to its maintainers, or copy the module beside the target and heal that."
+            f"The {symptom.kind} is at {_place(symptom)}, in a file that Aegis cannot patch: "
+            "it is PyTorch's or Triton's own, over 1 MiB, or no plain module. Send the reproducer to its maintainers."
         )
     advice = _ADVICE[symptom.kind]
     in_place = [name for name in contract.mutates if name in (case.layout_args or contract.mutates)]

@@ -8,7 +8,7 @@ from itertools import islice
 from aegis.cases import Case
 from aegis.events import Briefed
 from aegis.observations import Outcome
-from aegis_blue import rules
+from aegis_blue import libraries, rules
 from aegis_blue.bench import ANYTHING, FLAWLESS, Bench, Trial
 from aegis_blue.drafts import Draft
 from aegis_blue.reading.modules import Project
@@ -19,6 +19,8 @@ MAX_CANDIDATES = 20
 # A wrong turn is usually the first. Past this many, the defect is one that no rule knows.
 MAX_DEAD_ENDS = 3
 MAX_PRUNING_JOBS = 3
+# The kernel's file, a helper's, and one that passes the helper on. Each costs a job.
+MAX_FETCHES = 3
 
 Files = Mapping[str, bytes]
 
@@ -113,8 +115,21 @@ class Search:
 
 
 async def baseline(bench: Bench, original: Draft, cases: Sequence[Case]) -> Trial:
-    """The original on the panel, less the cases that it refuses or that cannot be run."""
-    (trial,) = await bench.screen(f"running the original on {len(cases)} cases", [original], cases, ANYTHING)
+    """The original on the panel, less the cases that it refuses or that cannot be run.
+
+    The trial's draft has gained the library files that the failures go through, and its sites name them as it does.
+    """
+    summary = f"running the original on {len(cases)} cases"
+    (trial,) = await bench.screen(summary, [original], cases, ANYTHING)
+    asked: set[str] = set()
+    for _ in range(MAX_FETCHES):
+        paths = [p for p in libraries.wanted(Project(bench.target, original.files), trial.failures) if p not in asked]
+        if not paths or bench.jobs_left < 2:
+            break
+        asked.update(paths)
+        original = await bench.fetch(original, paths)
+        if original.files != trial.draft.files and any(path.startswith("/") for path in paths):
+            (trial,) = await bench.screen(summary, [original], cases, ANYTHING)
     ran = [(case, outcome) for case, outcome in zip(cases, trial.outcomes, strict=False) if outcome.status == "ran"]
     return Trial(original, tuple(case for case, _ in ran), tuple(outcome for _, outcome in ran))
 

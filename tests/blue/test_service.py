@@ -14,7 +14,7 @@ from aegis.blobs import FileBlobs
 from aegis.cases import Axis, Case, Contract
 from aegis.coverage import coverage
 from aegis.hardware import gpu_for
-from aegis.jobs import Executed, Job, Lap, Screen, Screened, Timed
+from aegis.jobs import Executed, Fetch, Fetched, Job, Lap, Screen, Screened, Timed
 from aegis.log.sqlite import SqliteLog
 from aegis.observations import Outcome
 from aegis.runtime import Service
@@ -74,6 +74,8 @@ class World:
     async def work(self, run, request):
         job = TypeAdapter(Job).validate_json(await self.blobs.get(request.job))
         answer = Timed(laps=(Lap(microseconds=(100.0,) * 5), Lap(microseconds=(self.split_microseconds,) * 5)))
+        if isinstance(job, Fetch):
+            answer = Fetched(installed={})
         if isinstance(job, Screen):
             rows = []
             for stored in job.sources:
@@ -162,7 +164,7 @@ def test_a_defect_that_no_rule_mends_is_named(world):
 def test_a_defect_in_an_installed_library_is_left_to_its_maintainers(world):
     world.fault = {"site": Stage(BROKEN).site("tl.store(").model_copy(update={"file": "/site-packages/ops.py"})}
     world.heal()
-    assert "in an installed library, at /site-packages/ops.py:9" in world.reason
+    assert "is at /site-packages/ops.py:9, in a file that Aegis cannot patch" in world.reason
 
 
 def test_a_run_resumes_to_the_same_events_from_any_point(world):

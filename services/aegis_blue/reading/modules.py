@@ -87,8 +87,9 @@ class Module:
                     root = alias.name.partition(".")[0]
                     names[alias.asname or root] = alias.name if alias.asname else root
             elif isinstance(node, ast.ImportFrom):
-                prefix = f"{node.module}." if node.module else ""
-                names |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
+                package = self.name.split("/")[: -node.level] if node.level else []
+                prefix = [*package, *filter(None, [node.module])]
+                names |= {alias.asname or alias.name: ".".join([*prefix, alias.name]) for alias in node.names}
         return names
 
     def dotted(self, node: ast.expr) -> str:
@@ -125,6 +126,7 @@ class Project:
     def __init__(self, target: str, files: Mapping[str, bytes]) -> None:
         self.target = target
         self.files = files
+        self.lacking: set[str] = set()  # files that would have held a function that was looked up
         self._modules: dict[str, Module] = {}
 
     def module(self, name: str) -> Module | None:
@@ -133,14 +135,20 @@ class Project:
         return self._modules.get(name)
 
     def definition(self, module: Module, callee: ast.expr) -> tuple[Module, ast.FunctionDef] | None:
-        """The local function that an expression names."""
+        """The function that an expression names, through any modules that only pass it on."""
         if isinstance(callee, ast.Name) and (function := module.function(callee.id)):
             return module, function
-        path, _, name = module.dotted(callee).replace(".", "/").rpartition("/")
-        folder = module.name[: module.name.rfind("/") + 1]
-        for file in (f"{path}.py", f"{path}/__init__.py", f"{folder}{path}.py"):
-            if (home := self.module(file)) and (function := home.function(name)):
+        dotted, seen = module.dotted(callee), set()
+        while "." in dotted and not dotted.startswith("triton.") and dotted not in seen:
+            seen.add(dotted)
+            path, _, name = dotted.replace(".", "/").rpartition("/")
+            files = (f"{path}/__init__.py", f"{path}.py")
+            if not (home := self.module(files[0]) or self.module(files[1])):
+                self.lacking.update(files)
+                break
+            if function := home.function(name):
                 return home, function
+            dotted = home.imports.get(name, "")
         return None
 
 
