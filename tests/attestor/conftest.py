@@ -80,11 +80,10 @@ def healed(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "healed"
     with exclusive(folder / "lock"):
         if not (saved := folder / "report.json").exists():
-            files = {path.replace("src/", "work/"): data for path, data in PROJECT.items()} | {"work/target.py": TARGET}
+            files = {path.replace("src/", "site/"): data for path, data in PROJECT.items()} | {"work/target.py": TARGET}
             for name, data in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(data)
-            (folder / "site").mkdir(exist_ok=True)
             heal = Healed(folder, {})
             env = heal.env | {"AEGIS_HOME": str(folder / "home")}
             saved.write_text(aegis(*heal.command, "--json", "--out", folder / "out", env=env).stdout)

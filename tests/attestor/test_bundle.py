@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ from aegis.model import sha256
 from aegis.settings import load_settings
 from aegis_attestor.keys import signing_key
 from aegis_cli import rerun, signatures
+from aegis_cli.backends import with_backend
+from aegis_cli.runs import report_run
 from local import tool
 from servers import aegis, flip, lines, unpack
 
@@ -174,11 +177,14 @@ def test_an_incomplete_rerun_exits_3_and_is_never_called_verified(folder, key, m
         assert capsys.readouterr().out.startswith(words)
 
 
-def test_the_first_format_still_verifies_and_says_that_it_cannot_be_repeated(home, tmp_path):
-    stored = unpack(tmp_path / "stored")
-    env = {"AEGIS_HOME": str(stored / "home")}
-    run = lines(aegis("log", "list", "--json", env=env))[0]["run"]
-    folder = Path(lines(aegis("report", run, "--json", env=env))[0]["attestation"]).parent
+def written(run):
+    with_backend(None, partial(report_run, prefix=run, out=Path(run), wait=False, as_json=True))
+    return next(Path(run).iterdir())
+
+
+def test_the_first_format_still_verifies_and_says_that_it_cannot_be_repeated(home):
+    stored = unpack(home.parent)
+    folder = written(with_backend(None, lambda backend: backend.runs(limit=1))[0].run)
     assert signatures.verify(folder, [stored / "home-key.pem"], [], None, as_json=False) == 0
     with pytest.raises(CannotCheck, match="another version"):
         signatures.verify(folder, [stored / "home-key.pem"], [], signatures.RerunOptions(60, False), as_json=False)
@@ -197,7 +203,7 @@ def test_a_patch_gives_the_files_that_it_was_made_from(texts):
 
 def test_old_attestations_and_seals_hold_after_the_key_is_rotated_or_supplied(finish, home, tmp_path, monkeypatch):
     finish()
-    first = aegis("key").stdout
+    first = attestation.public_pem(signing_key(home / "attestor").public_key())
     Path("rotated.pem").write_text(aegis("key", "--rotate").stdout)
     finish()
     signing_key(tmp_path / "vault")
@@ -206,7 +212,7 @@ def test_old_attestations_and_seals_hold_after_the_key_is_rotated_or_supplied(fi
     Path("all.pem").write_text(aegis("key", "--all").stdout)
     assert first in Path("all.pem").read_text()
 
-    folders = [Path(lines(aegis("report", f"run-{n}", "--json"))[0]["attestation"]).parent for n in range(3)]
+    folders = [written(f"run-{number}") for number in range(3)]
     assert len({sha256((folder / "public-key.pem").read_bytes()) for folder in folders}) == 3
     assert [signatures.verify(folder, [Path("all.pem")], [], None, as_json=True) for folder in folders] == [0, 0, 0]
     with pytest.raises(Rejected, match="No signature verifies"):

@@ -138,9 +138,12 @@ def test_a_branch_left_behind_is_replaced_unless_someone_has_added_to_it(healed,
     assert (gitea.branches(repository), gitea.pulls(repository)) == (theirs, [])
 
 
-def test_an_answer_that_is_lost_does_not_make_a_second(healed, gitea, finish):
-    repository = gitea.new_repository(healed.files)
-    gitea.meddle = lambda request, pass_on: (pass_on() and None) if opens(request) else pass_on()
+def test_an_apps_token_opens_one_even_if_the_answer_is_lost(healed, gitea, finish):
+    def meddle(request, pass_on):
+        answer = (403, [], b'{"message": "Not for an integration"}') if request.endswith("/v1/user") else pass_on()
+        return None if opens(request) and answer[0] == 201 else answer
+
+    repository, gitea.meddle = gitea.new_repository(healed.files), meddle
     report = finish(repository)
     assert (report.exit_code, [report.pull_request.url]) == (0, [pull["html_url"] for pull in gitea.pulls(repository)])
 
@@ -203,7 +206,6 @@ def test_a_cancellation_while_it_is_being_opened_leaves_the_run_healed(gitea, fi
     ("flags", "env", "words"),
     [
         (["--pr", "a/b"], {"AEGIS_GITHUB_TOKEN": ""}, "needs a token"),
-        (["--pr", "kernels"], {}, "must be OWNER/REPO"),
         (["--dry-run"], {}, "needs --pr"),
     ],
 )

@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, NoEncryption, PrivateFormat
 
 from aegis.attestation import key_id
-from aegis.errors import AegisError, Corrupted
-from aegis_attestor.keys import signing_key
+from aegis.errors import AegisError, BadInput, Corrupted
+from aegis.settings import Settings
+from aegis_attestor.keys import Keyring, signing_key
 
 KEY = ec.generate_private_key(ec.SECP256R1())
 
@@ -103,3 +104,35 @@ def test_rejects_a_folder_that_is_a_file(tmp_path: Path) -> None:
     (tmp_path / "keys").touch()
     with pytest.raises(AegisError, match="Cannot use the signing key"):
         signing_key(tmp_path / "keys")
+
+
+def test_a_rotation_replaces_the_private_key_and_keeps_every_public_one(tmp_path: Path) -> None:
+    running, command = Keyring(Settings(home=tmp_path)), Keyring(Settings(home=tmp_path))
+    assert (running.public(), list(tmp_path.iterdir())) == ([], [])
+    keys = [signing_key(tmp_path / "attestor"), command.rotate(), command.rotate()]
+    assert pem(running.current()) == pem(keys[2])
+    assert running.public()[0] == keys[2].public_key()
+    assert sorted(map(key_id, running.public())) == sorted({key_id(key.public_key()) for key in keys})
+    (private,) = (path for path in tmp_path.rglob("*") if path.is_file() and b"PRIVATE" in path.read_bytes())
+    assert stat.S_IMODE(private.stat().st_mode) == 0o600
+
+
+def test_a_key_is_supplied_as_a_file_or_as_itself_and_is_never_copied(tmp_path: Path) -> None:
+    (tmp_path / "key").write_bytes(pem(KEY))
+    for given in (str(tmp_path / "key"), pem(KEY).decode()):
+        keyring = Keyring(Settings(home=tmp_path / "home", signing_key=given))
+        assert pem(keyring.current()) == pem(KEY)
+        with pytest.raises(BadInput, match="AEGIS_SIGNING_KEY supplies"):
+            keyring.rotate()
+    assert not any(b"PRIVATE" in path.read_bytes() for path in (tmp_path / "home").rglob("*.pem"))
+    assert Keyring(Settings(home=tmp_path / "home")).public() == [KEY.public_key()]
+
+
+SUPPLIED = UNUSABLE | {"empty": (b" " * 5000, "neither"), "headless": (pem(KEY)[28:], "neither")}
+
+
+@pytest.mark.parametrize(("given", "problem"), SUPPLIED.values(), ids=list(SUPPLIED))
+def test_rejects_an_unusable_supplied_key_without_showing_it(tmp_path: Path, given: bytes, problem: str) -> None:
+    with pytest.raises(BadInput, match=f"AEGIS_SIGNING_KEY .*{problem}") as caught:
+        Keyring(Settings(home=tmp_path, signing_key=given.decode())).current()
+    assert given.decode()[30:60] not in str(caught.value)

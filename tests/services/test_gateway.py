@@ -123,6 +123,13 @@ def test_a_cancelled_run_ends_once_and_is_never_clean(api):
     assert types == ["RunRequested", "CancelRequested", "RunEnded"]
 
 
+def test_a_pull_request_that_the_attestor_has_no_token_for_fails_at_once(api, tmp_path):
+    (tmp_path / FILE.name).write_text(FILE.text)
+    command = ("heal", tmp_path / FILE.name, "--pr", "a/b", "--json", "--server", api.stack.server)
+    (report,) = lines(aegis(*command, env={"AEGIS_TOKEN": api.stack.token}, code=2))
+    assert "Set AEGIS_GITHUB_TOKEN where the attestor runs" in report["message"]
+
+
 def test_a_full_queue_refuses_all_but_a_repeat_however_many_come_at_once(api):
     def submit(request_id):
         try:
@@ -176,6 +183,9 @@ def test_an_oversized_submission_is_refused(api, count, size, words):
         *(({"budget_seconds": seconds}, "budget") for seconds in (0, float("nan"), float("inf"))),
         *(({"path": path}, "4096 bytes, and no NUL") for path in ("x" * 5000, "a\0b")),
         ({"request_id": "x" * 201}, "200 characters"),
+        ({"mode": pb.MODE_HEAL, "pull_request": "../x"}, "OWNER/REPO"),
+        ({"pull_request": "a/b"}, "Only a heal"),
+        ({"mode": pb.MODE_HEAL, "dry_run": True}, "needs pull_request"),
     ],
 )
 def test_a_bad_submission_names_its_fault_and_starts_nothing(api, fields, words):
