@@ -15,7 +15,9 @@ from aegis.submission import Submission
 from aegis_attestor.service import Attestor
 from aegis_gateway.desk import new_run_id
 from aegis_knowledge import service as knowledge
+from aegis_models import Provider
 from aegis_oracle import service as oracle
+from aegis_oracle.librarian import Librarian
 from aegis_red import service as red
 from aegis_sandbox.jail import ForkServer
 from aegis_sandbox.service import Sandbox
@@ -27,6 +29,8 @@ class Embedded:
         self._settings = settings
         self._sandbox = Sandbox(server, settings)
         self._attestor = Attestor(settings)
+        self._provider = Provider.configured()
+        self._librarian = Librarian.configured(settings.home)
 
     async def run(self, submission: Submission, observe: Callable[[Record], None]) -> list[Record]:
         store, request = self._store, submission.request()
@@ -39,13 +43,18 @@ class Embedded:
             return records
 
     def services(self, request: RunRequested) -> Sequence[Service]:
-        services = [oracle.service(), knowledge.service(self._store.views), red.service(), self._sandbox.service()]
+        services = [
+            oracle.service(self._librarian),
+            knowledge.service(self._store.views),
+            red.service(self._provider),
+            self._sandbox.service(),
+        ]
         if request.mode == "heal":
             # LibCST takes a while to import, and a check has no use for it.
             from aegis_blue import service as blue
             from aegis_verifier import service as verifier
 
-            services += [blue.service(), verifier.service()]
+            services += [blue.service(self._provider), verifier.service()]
         return [*services, self._attestor.service()]
 
     async def _claim(self, request: RunRequested, stack: ExitStack) -> str:

@@ -23,6 +23,8 @@ from aegis.store import Store
 
 if TYPE_CHECKING:
     from aegis_gateway.service import Listener
+    from aegis_models import Provider
+    from aegis_oracle.librarian import Librarian
 
 # A part runs until it is cancelled, and says through this whether it can work.
 Ready = Callable[[bool], None]
@@ -40,6 +42,9 @@ class Plan:
     monitor: Address | None
     device: str
     no_isolation: bool
+    # Each is read only in a process that serves those who use it.
+    provider: "Provider | None" = None
+    librarian: "Librarian | None" = None
 
     @classmethod
     def of(
@@ -54,15 +59,24 @@ class Plan:
         """Refuses what is wrong before anything waits for NATS."""
         if unknown := [name for name in services if name not in SERVICES]:
             raise BadInput(f"No service is called {unknown[0]!r}. There are: {', '.join(SERVICES)}.")
-        listener = None
+        listener, provider, librarian = None, None, None
         if "gateway" in services:
             from aegis_gateway.service import Listener
 
             listener = Listener.of(Address.parse(listen, "--listen"), settings)
+        if "red" in services or "blue" in services:
+            from aegis_models import Provider
+
+            provider = Provider.configured()
+        if "oracle" in services:
+            from aegis_oracle.librarian import Librarian
+
+            librarian = Librarian.configured(settings.home)
         if not settings.nats_url:
             raise BadInput("Services meet on NATS, so set AEGIS_NATS_URL. `make up` starts NATS and every service.")
         address = Address.parse(monitor, "--monitor") if monitor else None
-        return cls(list(dict.fromkeys(services)), listener, address, device, unisolated or settings.no_isolation)
+        unisolated = unisolated or settings.no_isolation
+        return cls(list(dict.fromkeys(services)), listener, address, device, unisolated, provider, librarian)
 
 
 class Wiring:
@@ -75,6 +89,9 @@ class Wiring:
     def parts(self) -> dict[str, Part]:
         special: dict[str, Part] = {
             "gateway": self._gateway,
+            "oracle": partial(self._plain, "oracle", librarian=self._plan.librarian),
+            "red": partial(self._plain, "red", provider=self._plan.provider),
+            "blue": partial(self._plain, "blue", provider=self._plan.provider),
             "knowledge": self._knowledge,
             "sandbox": self._sandbox,
             "attestor": self._attestor,
@@ -84,8 +101,8 @@ class Wiring:
             parts["deadlines"] = partial(self._consume, self._host.deadlines(self._settings.queue_seconds))
         return parts
 
-    async def _plain(self, name: str, ready: Ready) -> None:
-        await self._consume(self._host.subscription(import_module(f"aegis_{name}.service").service()), ready)
+    async def _plain(self, name: str, ready: Ready, **needs: object) -> None:
+        await self._consume(self._host.subscription(import_module(f"aegis_{name}.service").service(**needs)), ready)
 
     async def _knowledge(self, ready: Ready) -> None:
         from aegis_knowledge.service import service

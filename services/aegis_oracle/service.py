@@ -1,21 +1,29 @@
 """Hears RunRequested and emits Briefed: the hardware to check against, and the target's contract on it."""
 
+from functools import partial
+
 from aegis.events import LOCAL_POOL, Briefed, RunRequested
 from aegis.jobs import Describe, Described, Survey, Surveyed
+from aegis.research import Research
 from aegis.runtime import Run, Service
 from aegis.runtime.run import PoolGone
 from aegis_oracle.choice import choose_hardware, choose_pool
+from aegis_oracle.librarian import Librarian
 
 
-def service() -> Service:
-    return Service("oracle", {RunRequested: brief})
+def service(librarian: Librarian | None = None) -> Service:
+    return Service("oracle", {RunRequested: partial(brief, librarian)})
 
 
-async def brief(run: Run, request: RunRequested) -> Briefed:
+async def brief(librarian: Librarian | None, run: Run, request: RunRequested) -> Briefed:
     try:
-        return await _brief(run, request, "")
+        briefed = await _brief(run, request, "")
     except PoolGone:  # It had died, and was still listed. Nothing ties the run to it yet.
-        return await _brief(run, request, " again")
+        briefed = await _brief(run, request, " again")
+    triton = briefed.environment.get("triton", "")
+    look_up = partial(librarian.research, briefed.gpu, triton, run.deadline) if librarian else None
+    found = await run.optional("research", look_up)
+    return briefed.model_copy(update={"research": Research.model_validate(found)}) if found else briefed
 
 
 async def _brief(run: Run, request: RunRequested, again: str) -> Briefed:

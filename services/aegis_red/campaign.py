@@ -8,6 +8,7 @@ from aegis.jobs import Execute, Executed
 from aegis.observations import Device, Outcome
 from aegis.runtime import Run
 from aegis.sampling import Terrain
+from aegis.summaries import plural
 from aegis_red.deepening import THRESHOLD_EFFORT
 from aegis_red.shrinking import neighbours, shrink
 
@@ -22,15 +23,20 @@ class Campaign:
         self._shrink_jobs = 0
         self._seen: dict[tuple[Device, str], Outcome] = {}  # by the case that was asked for
         self.attacks: list[Outcome] = []  # what the verdict rests on; shrinking only explains it
+        self.left_out: list[str] = []  # a sentence for each batch of extra cases that could not all be checked
 
     async def attack(self, summary: str, cases: Sequence[Case], device: Device = "cpu") -> list[Outcome]:
         outcomes = await self._execute(summary, Execute(cases=tuple(cases), device=device))
         self.attacks += outcomes
         return outcomes
 
-    async def revisit(self, summary: str, cases: Sequence[Case]) -> None:
-        """For sizes that sampling has covered already, so that one which cannot be run whole raises no doubt."""
-        self.attacks += [o for o in await self._execute(summary, Execute(cases=tuple(cases))) if o.status == "ran"]
+    async def revisit(self, summary: str, noun: str, cases: Sequence[Case], device: Device = "cpu") -> None:
+        """For cases beyond those that a verdict needs, so that one which cannot be checked raises no doubt."""
+        outcomes = await self._execute(summary, Execute(cases=tuple(cases), device=device))
+        self.attacks += filter(_is_telling, outcomes)
+        if missed := [outcome for outcome in outcomes if not _is_telling(outcome)]:
+            first = min(missed, key=lambda outcome: simplicity(outcome.case))
+            self.left_out.append(f"{plural(len(missed), noun)} not checked, such as {first.case}: {first.note}")
 
     async def shrink(self, terrain: Terrain, failure: Outcome) -> Outcome:
         search = shrink(terrain, failure.case)
@@ -108,6 +114,12 @@ class Campaign:
         if not job.guarded:
             self._seen |= {(job.device, case.key): outcome for case, outcome in zip(job.cases, outcomes, strict=False)}
         return list(outcomes)
+
+
+def _is_telling(outcome: Outcome) -> bool:
+    if outcome.status == "refused":  # A wrapper may check its values, and no target promises to accept a mixture.
+        return outcome.case.values_at is None
+    return outcome.status == "ran" and bool(outcome.symptoms or not outcome.note)
 
 
 def _reproduces(outcome: Outcome, finding: Finding) -> bool:

@@ -1,16 +1,21 @@
 """Hears Briefed and emits AttackFinished."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from aegis import findings, sources
-from aegis.cases import MAX_EFFORT, Contract
+from aegis.cases import MAX_EFFORT, Case, Contract
 from aegis.coverage import coverage
 from aegis.errors import CannotCheck
 from aegis.events import AttackFinished, Briefed, Recalled, RecallRequested, RunRequested
 from aegis.findings import Finding
-from aegis.jobs import Executed
+from aegis.jobs import Executed, Fetch, Fetched
 from aegis.observations import Outcome
 from aegis.proving import prove
 from aegis.runtime import Run, Service
 from aegis.sampling import Terrain, distinct
+from aegis_models import Council, Provider, material
+from aegis_red import proposals
 from aegis_red.attacks import landmarks, plan
 from aegis_red.campaign import Campaign
 from aegis_red.deepening import deepen
@@ -19,11 +24,11 @@ EFFORTS = (1, 4, MAX_EFFORT)
 MAX_FINDINGS = 8
 
 
-def service() -> Service:
-    return Service("red", {Briefed: attack})
+def service(provider: Provider | None = None) -> Service:
+    return Service("red", {Briefed: partial(attack, provider)})
 
 
-async def attack(run: Run, brief: Briefed) -> AttackFinished:
+async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackFinished:
     request, contract, campaign = run.latest(RunRequested), brief.contract, Campaign(run)
     effort, first = await _scout(campaign, contract)
     source = sources.parse(request.source.target, await run.blobs.get(request.source.files[request.source.target]))
@@ -34,35 +39,69 @@ async def attack(run: Run, brief: Briefed) -> AttackFinished:
     terrain = Terrain(contract, landmarks(first, source, brief.gpu), configs, effort)
 
     recalled = await run.ask("recall", RecallRequested(), Recalled)
-    cases = distinct([*filter(contract.admits, recalled.cases), *plan(terrain, brief.gpu, request.seed)])
-    if brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
+    lessons = list(filter(contract.admits, recalled.cases))
+    cases = distinct([*lessons, *plan(terrain, brief.gpu, request.seed)])
+    if runnable := brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
         await campaign.attack(f"attacking with {len(cases)} cases", cases)
     if not any(outcome.symptoms for outcome in campaign.attacks):
-        await campaign.revisit("running costly cases whole", deepen(terrain, campaign.attacks))
+        await campaign.revisit("running costly cases whole", "costly case", deepen(terrain, campaign.attacks))
     proofs = None
     if not any(o.symptoms for o in campaign.attacks) and any(o.passed and o.launches for o in campaign.attacks):
         proved = await prove(run, campaign.attacks)
         proofs, campaign.attacks = proved.proofs, [*campaign.attacks, *proved.outcomes]
     if brief.device == "cuda":
-        # What failed on the interpreter is trapped later, once. Here the GPU looks for what it alone can show.
-        cases = distinct(o.case for o in campaign.attacks if not (o.symptoms or o.sampled or o.status == "refused"))
+        cases = _for_the_gpu(campaign.attacks)
         await campaign.attack(f"attacking with {len(cases)} cases on the GPU", cases, "cuda")
+    # Last, so that a slow model cannot take the time of a case that the verdict needs.
+    if runnable and (council := await Council.convene(run, provider)):
+        await _consult(run, council, campaign, terrain, lessons)
 
+    found = [await campaign.explain(terrain, finding, brief.device) for finding in await _causes(campaign, terrain)]
+    covered = coverage(campaign.attacks, proofs)
+    return AttackFinished(
+        findings=tuple(found),
+        coverage=covered.model_copy(update={"unchecked": (*covered.unchecked, *campaign.left_out)}),
+        outcomes=await run.blobs.put(Executed(outcomes=tuple(campaign.attacks)).model_dump_json().encode()),
+        landmarks=terrain.landmarks,
+        configs=configs,
+        effort=effort,
+    )
+
+
+async def _consult(run: Run, council: Council, campaign: Campaign, terrain: Terrain, lessons: Sequence[Case]) -> None:
+    request, brief, before = run.latest(RunRequested), run.latest(Briefed), len(campaign.attacks)
+    files = await _library_files(run, campaign.attacks[0]) | await request.source.read(run.blobs)
+    question = proposals.question(brief, request.source.target, files, lessons, campaign.attacks)
+    cases = await proposals.propose(council, question, terrain, request.seed)
+    await campaign.revisit(f"attacking with {len(cases)} cases from a model", "model-proposed case", cases)
+    if brief.device == "cuda":
+        cases = _for_the_gpu(campaign.attacks[before:])
+        await campaign.revisit(f"attacking with {len(cases)} of them on the GPU", "model-proposed case", cases, "cuda")
+
+
+async def _library_files(run: Run, everyday: Outcome) -> dict[str, bytes]:
+    """A target often only calls a kernel, whose source is in an installed library."""
+    paths = dict.fromkeys(site.file for site in material.sites_of(everyday.launches) if site.file.startswith("/"))
+    if not paths:
+        return {}
+    job = Fetch(paths=tuple(paths)[: material.MAX_FILES])
+    fetched = await run.job("fetch", "reading the library's source", job, Fetched)
+    return {name: await run.blobs.get(file.original) for name, file in fetched.installed.items()}
+
+
+def _for_the_gpu(outcomes: Sequence[Outcome]) -> list[Case]:
+    """What failed on the interpreter is trapped later, once. Here the GPU looks for what it alone can show."""
+    return distinct(o.case for o in outcomes if not (o.symptoms or o.sampled or o.status == "refused"))
+
+
+async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:
     shrunk: list[Outcome] = []
     for failure in findings.simplest_failures(campaign.attacks)[:MAX_FINDINGS]:
         # Until it is shrunk, a failure with an odd layout may or may not need that layout.
         explained = any(findings.explains(Finding.of(cause), Finding.of(failure)) for cause in shrunk)
         if not explained or failure.case.layout != "contiguous":
             shrunk.append(await campaign.shrink(terrain, failure))
-    confirmed = findings.findings([failure for failure in shrunk if await campaign.confirm(failure)])
-    return AttackFinished(
-        findings=tuple([await campaign.explain(terrain, finding, brief.device) for finding in confirmed]),
-        coverage=coverage(campaign.attacks, proofs),
-        outcomes=await run.blobs.put(Executed(outcomes=tuple(campaign.attacks)).model_dump_json().encode()),
-        landmarks=terrain.landmarks,
-        configs=configs,
-        effort=effort,
-    )
+    return findings.findings([failure for failure in shrunk if await campaign.confirm(failure)])
 
 
 async def _scout(campaign: Campaign, contract: Contract) -> tuple[int, list[Outcome]]:

@@ -50,6 +50,7 @@ class World:
     fault: dict = field(default_factory=dict)  # turns the symptom into one that no edit cures
     proposed: list[str] = field(default_factory=list)
     reason: str = ""
+    provider: object = None
 
     def outcome(self, text, case):
         stage, n, short = Stage(text), case.dims["n"], "//" in text
@@ -103,7 +104,7 @@ class World:
             Service("sandbox", {events.JobRequested: self.work}),
             Service("verifier", {events.PatchProposed: self.verify}),
             Service("attestor", {events.HealAbandoned: self.close, events.StepFailed: self.close}),
-            blue.service(),
+            blue.service(self.provider),
         ]
 
         async def drive():
