@@ -65,9 +65,7 @@ def _look_ahead(options: Options, settings: Settings, *, embedded: bool) -> None
     """What would fail at the end of every run is refused once, before the first."""
     if destination := _destination(options):
         check_repository(destination.repository)
-    if embedded:
-        Keyring(settings).current()
-        if destination:
+        if embedded:
             Access.of(settings, destination)
 
 
@@ -96,6 +94,7 @@ async def _runner(
     from aegis_cli.embedded import Embedded
 
     with embedded_store(settings.home) as store:
+        Keyring(settings).current()  # Without a usable key, no run could end.
         yield Embedded(store, jail, settings).run, store.blobs
 
 

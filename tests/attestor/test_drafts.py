@@ -97,6 +97,8 @@ def test_the_repositorys_own_target_and_test_folder_are_used(fix):
 def test_modules_that_the_repository_lacks_go_with_the_test_up_to_a_limit(fix):
     tree = tree_of(fix, **{KERNEL: KERNEL, TARGET: b"another target"})
     assert Layout.of(with_files(fix, **{"shapes.py": b"N = 1"}), tree).carried == ("shapes.py", TARGET)
+    other = replace(fix, heal=fix.heal.model_copy(update={"libraries": ("installed.py",)}))
+    assert Layout.of(with_files(other, **{"installed.py": b"N = 1"}), tree).carried == (TARGET,)
     with pytest.raises(BadInput, match="over 128 KiB"):
         Layout.of(with_files(fix, **{"shapes.py": b"#" * 2**17}), tree)
 

@@ -84,7 +84,7 @@ class Envelope(Document):
 
     def to_sigstore(self) -> bytes:
         """As a Sigstore bundle, which is what cosign 3 reads by default. `from_json` reads that too."""
-        material = {"publicKey": {"hint": self.signatures[0].keyid}}
+        material: dict[str, object] = {"publicKey": {}}  # A hint is optional, and nothing would notice its change.
         bundle = {"mediaType": SIGSTORE_TYPE, "verificationMaterial": material, "dsseEnvelope": self.model_dump()}
         return json.dumps(bundle, separators=(",", ":")).encode()
 

@@ -56,9 +56,10 @@ class Layout:
             paths[target] = theirs
         for names in _packages(fix):
             paths |= _place(fix, names, tree, paths)
-        essential = {site.file for site in fix.sites()} | {name for name in paths if "/" not in name}
-        for name in sorted(essential & paths.keys()):
-            _require_same(fix, name, paths[name], tree)
+        reached = {site.file for site in fix.sites()}
+        for name, path in paths.items():
+            if "/" not in name or reached & {name, fix.homes[name]}:
+                _require_same(fix, name, path, tree)
         drifted = (path for name, path in paths.items() if not (path in tree and tree[path].holds(fix.original[name])))
         roots = dict.fromkeys(_root(path, name) for name, path in paths.items() if name != target)
         tests = _test_folder(paths[min(fix.patched)], tree)
@@ -129,7 +130,7 @@ def _require_same(fix: Fix, name: str, path: str, tree: Tree) -> None:
 
 def _carried(fix: Fix, tree: Tree, paths: Mapping[str, str]) -> tuple[str, ...]:
     target = fix.heal.target
-    names = sorted(fix.original.keys() - paths.keys())
+    names = sorted(fix.original.keys() - paths.keys() - set(fix.heal.libraries))
     if target in paths and pairs.lacks_problem(pairs.defined(sources.parse(target, fix.original[target]))):
         # A KernelBench solution finds its problem by where it lies, so no copy elsewhere would do.
         for name in names:
