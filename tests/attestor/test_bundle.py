@@ -182,6 +182,15 @@ def written(run):
     return next(Path(run).iterdir())
 
 
+def test_the_inspection_is_written_reported_and_signed(finish, capsys):
+    finish(inspection=b'{"ptx": []}')
+    folder = written("run-0")
+    assert Path(json.loads(capsys.readouterr().out)["inspection"]).read_bytes() == b'{"ptx": []}'
+    flip([folder / "inspection.json"], b"ptx")
+    with pytest.raises(Rejected, match=r"inspection\.json was changed"):
+        signatures.verify(folder, [folder / "public-key.pem"], [], None, as_json=False)
+
+
 def test_the_first_format_still_verifies_and_says_that_it_cannot_be_repeated(home):
     stored = unpack(home.parent)
     folder = written(with_backend(None, lambda backend: backend.runs(limit=1))[0].run)
