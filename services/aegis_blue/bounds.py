@@ -53,6 +53,10 @@ def guards(kernel: Kernel, access: Access) -> list[list[Guard]]:
         return []
     # A helper that made the mask may have names for parts of the address that the kernel lacks.
     scopes = {test.scope.function: test.scope for test in access.tests} | {access.scope.function: access.scope}
+    outer = access.scope
+    while outer.caller:  # What a helper lacks can be handed down to it.
+        outer = outer.caller[1]
+        scopes.setdefault(outer.function, outer)
     known = [phrase for scope in scopes.values() for phrase in phrases(scope, access.pointer.rank)]
     known = [phrase for phrase in known if Atom("argument", tensor) not in phrase.value.atoms]
     bounds = _bounds(kernel, known, tensor, launches)
@@ -118,7 +122,7 @@ def _weigh(guard: Guard, stride: Value, tensor: str, launches: list[Launch], tes
         reach = farthest(guard.index, given, launch.grid) + 1
         if math.isnan(limit) or math.isnan(reach):
             return _weigh_unseen(guard, tested)
-        is_size = limit in _sizes(launch.tensors[tensor], farthest(stride, given, launch.grid))
+        is_size = limit in sizes_along(launch.tensors[tensor], farthest(stride, given, launch.grid))
         reached = 0 < limit <= reach
         # A block's own length is always reached and never passed, and says nothing unless it is a size too.
         close = limit / reach if reached and (is_size or limit < reach) else 0
@@ -139,7 +143,7 @@ def _weigh_unseen(guard: Guard, tested: set[Value]) -> Guard | None:
     return Guard(guard.driver, guard.index, guard.bound, score, needed=True)
 
 
-def _sizes(tensor: TensorFacts, stride: float) -> Iterator[float]:
+def sizes_along(tensor: TensorFacts, stride: float) -> Iterator[float]:
     """How many steps of this stride the tensor holds, along one dimension or several taken as one."""
     for last, (size, step) in enumerate(zip(tensor.shape, tensor.strides, strict=True)):
         if stride in (step, math.prod(tensor.shape[last + 1 :])) or size == 1:

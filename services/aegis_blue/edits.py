@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from aegis_blue.reading.modules import LANGUAGE, USUAL_NAMES, Module, Placed
+from aegis_blue.reading.phrases import tight
 
 _IMPORTS = {LANGUAGE: "import triton.language as tl", "triton": "import triton"}
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
@@ -61,18 +62,40 @@ def replace(module: Module, node: Placed, text: str) -> Splice:
     return Splice(module.name, start + head, end - tail, text[head : len(text) - tail])
 
 
+def is_operand(module: Module, node: ast.expr) -> bool:
+    """Whether looser source in its place would need parentheses."""
+    start, end = module.span(node)
+    enclosed = module.text[start - 1] + module.text[end : end + 1] == "()"
+    return not enclosed and isinstance(module.parents[node], ast.BinOp | ast.UnaryOp | ast.Attribute | ast.Subscript)
+
+
+def substitute(module: Module, node: ast.expr, text: str) -> Splice:
+    return replace(module, node, tight(text) if is_operand(module, node) else text)
+
+
 def wrap(module: Module, node: Placed, before: str, after: str) -> tuple[Splice, ...]:
     ends = zip(module.span(node), (before, after), strict=True)
     return tuple(Splice(module.name, at, at, text) for at, text in ends if text)
 
 
-def insert_before(module: Module, statement: ast.stmt, text: str) -> Splice:
+def insert_before(module: Module, statement: ast.stmt | ast.expr, text: str) -> Splice:
     """A new line, above the comments that belong to the statement."""
     line, margin = statement.lineno, module.margin(statement)
     while margin and module.text.startswith(f"{margin}#", module.line_start(line - 1)):
         line -= 1
     at = module.line_start(line)
     return Splice(module.name, at, at, margin + text + module.newline)
+
+
+def insert_after(module: Module, statement: ast.stmt, text: str) -> Splice:
+    at = remove(module, statement).end
+    unended = not module.text[:at].endswith(("\n", "\r"))
+    return Splice(module.name, at, at, module.newline * unended + module.margin(statement) + text + module.newline)
+
+
+def unwrap(module: Module, branch: ast.If) -> Splice:
+    """Leaves the branch's one statement in its place."""
+    return Splice(module.name, module.span(branch)[0], module.span(branch.body[0])[0], "")
 
 
 def remove(module: Module, statement: ast.stmt) -> Splice:
@@ -92,7 +115,21 @@ def add_keywords(module: Module, call: ast.Call, **keywords: str) -> Splice:
 def add_positional(module: Module, call: ast.Call, position: int, text: str) -> Splice:
     node = _parse_call(module, call)
     args = _inserted(node.args, position, cst.Arg(cst.parse_expression(text)), node.whitespace_before_args)
-    return replace(module, call, _code(module, node.with_changes(args=args)))
+    splice = replace(module, call, _code(module, node.with_changes(args=args)))
+    # Back to the comma before it, so that two new arguments at one place cannot end up inside each other.
+    comma = module.text.find(",", module.span(call.args[position - 1])[1], splice.start)
+    passed = module.text[comma : splice.start]
+    if comma < 0 or splice.start != splice.end or not splice.text.endswith(passed):
+        return splice
+    return Splice(module.name, comma, comma, passed + splice.text.removesuffix(passed))
+
+
+def without_items(module: Module, holder: ast.List | ast.Tuple, dropped: Sequence[ast.expr]) -> Splice:
+    node = _parse(module, holder)
+    assert isinstance(node, cst.List | cst.Tuple)
+    kept = [element for element, item in zip(node.elements, holder.elts, strict=True) if item not in dropped]
+    kept[-1] = kept[-1].with_changes(comma=node.elements[-1].comma)
+    return replace(module, holder, _code(module, node.with_changes(elements=kept)))
 
 
 def without_arguments(module: Module, call: ast.Call, dropped: Sequence[ast.expr]) -> Splice:
@@ -121,11 +158,15 @@ def _alike(one: str, other: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
-def _parse_call(module: Module, call: ast.Call) -> cst.Call:
+def _parse(module: Module, node: ast.expr) -> cst.BaseExpression:
     config = cst.PartialParserConfig(default_newline=module.newline)
-    # The parentheses let the call continue over lines, as it may have done inside an outer pair.
-    node = cst.parse_expression(f"({module.code(call)})", config)
-    return cst.ensure_type(node, cst.Call).with_changes(lpar=(), rpar=())
+    # The parentheses let it continue over lines, as it may have done inside an outer pair.
+    parsed = cst.parse_expression(f"({module.code(node)})", config)
+    return parsed.with_changes(lpar=parsed.lpar[1:], rpar=parsed.rpar[:-1])
+
+
+def _parse_call(module: Module, call: ast.Call) -> cst.Call:
+    return cst.ensure_type(_parse(module, call), cst.Call)
 
 
 def _code(module: Module, node: cst.CSTNode) -> str:

@@ -27,13 +27,17 @@ def neutral(operation: str) -> str:
 
 
 def typed(fill: str, kernel: Kernel, load: Access) -> str:
-    """The fill as the tensor's elements can hold it: integers have no infinity."""
-    tensor = kernel.tensor_of(load)
-    dtype = next((launch.tensors[tensor].dtype for launch in kernel.launches if tensor in launch.tensors), "float")
+    return held_by(kernel.dtype_of(load), fill)
+
+
+def held_by(dtype: str, fill: str) -> str:
+    """The fill as elements of this type can hold it: integers have no infinity."""
     if "float" in dtype:
         return fill
     bits = int("".join(filter(str.isdigit, dtype)) or 1)
-    low, high = (f"-(2**{bits - 1})", f"2**{bits - 1} - 1") if ".int" in dtype else ("0", f"2**{bits} - 1")
+    low, high = (
+        (f"-(2**{bits - 1})", f"2**{bits - 1} - 1") if "uint" not in dtype and bits > 1 else ("0", f"2**{bits} - 1")
+    )
     return {_LOWEST: low, _HIGHEST: high}.get(fill, fill.removesuffix(".0"))
 
 
@@ -42,12 +46,15 @@ def fill_for(kernel: Kernel, load: Access) -> str | None:
     for reduction in kernel.trace.reductions:
         if load.feeds(reduction.value):
             return typed(neutral(reduction.operation), kernel, load)
-    shown = load.pointer.rank == 0 or any(load.feeds(other.pointer) for other in kernel.trace.accesses)
+    shown = load.pointer.rank == 0 or kernel.steers(load)
     return typed("0.0", kernel, load) if shown else None
 
 
-def restrict(kernel: Kernel, access: Access, condition: str, *, keep: bool = True) -> list[Splice]:
-    """Adds a condition to the access's mask, or with `keep` off puts it in that mask's place."""
+def restrict(kernel: Kernel, access: Access, condition: str, *, keep: bool = True, shown: bool = False) -> list[Splice]:
+    """Adds a condition to the access's mask, or with `keep` off puts it in that mask's place.
+
+    `shown` says that the stores do not share the condition, so that a load needs a fill whatever it feeds.
+    """
     module, call = access.scope.module, access.call
     keywords, splices = {}, []
     if (written := argument(call, "mask", access.mask_position)) is None:
@@ -56,7 +63,8 @@ def restrict(kernel: Kernel, access: Access, condition: str, *, keep: bool = Tru
         splices.append(edits.replace(module, written, condition))
     else:
         splices.append(conjoin(access, written, condition))
-    if access.operation == "load" and argument(call, "other", 2) is None and (fill := fill_for(kernel, access)):
+    fill = fill_for(kernel, access) or (shown and typed("0.0", kernel, access))
+    if access.operation == "load" and argument(call, "other", 2) is None and fill:
         keywords["other"] = fill
     return [*splices, edits.add_keywords(module, call, **keywords)] if keywords else splices
 

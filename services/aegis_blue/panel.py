@@ -1,6 +1,6 @@
 """The few cases on which candidates are screened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from aegis.cases import Case, volume
@@ -23,13 +23,22 @@ def choose(witnesses: Sequence[Case], attacks: Sequence[Outcome]) -> list[Case]:
     return distinct([*witnesses, *failing, *passing])
 
 
+def character(case: Case) -> tuple[object, ...]:
+    """What sets a case apart other than its sizes."""
+    return case.layout, case.values, case.trials, *(label for label in case.dims.values() if type(label) is not int)
+
+
 def _varied(outcomes: Sequence[Outcome]) -> list[Case]:
     """Takes turns among the kinds of case, so that the first few differ as much as they can."""
-    kinds: dict[tuple[object, ...], list[Case]] = {}
+    kinds: dict[tuple[object, ...], dict[tuple[object, ...], list[Case]]] = {}
     for outcome in sorted(outcomes, key=_telling):
         case, faults = outcome.case, outcome.primary.key if outcome.primary else ""
-        kinds.setdefault((faults, outcome.sampled, case.layout), []).append(case)
-    return [case for turn in zip_longest(*kinds.values()) for case in turn if case]
+        kinds.setdefault((faults, outcome.sampled, case.layout), {}).setdefault(character(case), []).append(case)
+    return _in_turns(_in_turns(kind.values()) for kind in kinds.values())
+
+
+def _in_turns(groups: Iterable[list[Case]]) -> list[Case]:
+    return [case for turn in zip_longest(*groups) for case in turn if case]
 
 
 def _telling(outcome: Outcome) -> tuple[object, ...]:

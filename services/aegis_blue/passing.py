@@ -1,56 +1,109 @@
-"""Giving a kernel a size that it was not passed: a new parameter, and an argument at every launch."""
+"""Giving a kernel or a helper what it was not passed: a new parameter, and an argument at every launch or call."""
 
 import ast
+from collections.abc import Callable, Sequence
 
 from aegis_blue import edits
 from aegis_blue.bounds import Unpassed
 from aegis_blue.edits import Splice
+from aegis_blue.reading.algebra import Scope, Value
 from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import fresh_name
+from aegis_blue.reading.modules import Module, fresh_name, parameters
+from aegis_blue.reading.phrases import Phrase, phrases, spell
 from aegis_blue.scene import Kernel
 
+# Source, and the edits that make it mean something where it is put.
+Written = tuple[str, list[Splice]]
 
-def pass_size(kernel: Kernel, size: Unpassed) -> tuple[str, list[Splice]] | None:
-    """The parameter's name, and the edits. It goes after the last parameter that is not a compile-time constant."""
-    function, launch = kernel.trace.kernel, kernel.launches[0]
-    args = function.args.args
-    plain = args[: len(args) - len(function.args.defaults)]
-    position = max((at + 1 for at, arg in enumerate(plain) if arg.arg not in launch.constants), default=0)
-    passed = {host: _size_at(kernel, host, size) for host in _launches(kernel)}
-    texts = [text for text in passed.values() if text]
-    if not position or not texts or len(texts) < len(passed):
+
+def written(kernel: Kernel, value: Value | Unpassed, scope: Scope, known: list[Phrase], role: str) -> Written | None:
+    """A value as this scope can write it, if need be by having it handed down from the launch or the caller."""
+    if isinstance(value, Value) and (text := spell(value, known)):
+        return text, []
+    if scope.caller is None:
+        return _pass_size(kernel, value) if isinstance(value, Unpassed) else None
+    call, outer = scope.caller
+    rank = value.rank if isinstance(value, Value) else 0
+    if not (given := written(kernel, value, outer, phrases(outer, rank), role)):
         return None
-    unnamed = "n_elements" if size.dimension is None else f"size_{size.dimension}"
-    name = fresh_name(function, texts[0] if texts[0].isidentifier() else unnamed)
-    splices = [edits.add_parameter(kernel.trace.module, function, position, name)]
-    for host, text in zip(passed, texts, strict=True):
-        if len(host.call.args) >= position:
-            splices.append(edits.add_positional(host.module, host.call, position, text))
-        else:
-            splices.append(edits.add_keywords(host.module, host.call, **{name: text}))
-    return name, splices
+    calls = _calls(kernel, scope.function)
+    # Each call that the kernel makes has its own access to mend, and passes its own value.
+    others = {other: home for other, home in calls.items() if other not in kernel.trace.inlined}
+    name = fresh_name(scope.function, given[0] if given[0].isidentifier() and len(calls) - len(others) == 1 else role)
+    if not all(
+        (f := home.around(other, ast.FunctionDef)) and given[0] in parameters(f) for other, home in others.items()
+    ):
+        return None
+    position = _position(scope.function)
+    splices = [*given[1], edits.add_parameter(scope.module, scope.function, position, name)]
+    splices += [_argument(home, at, position, name, given[0]) for at, home in (others | {call: outer.module}).items()]
+    return (name, splices) if position else None
 
 
-def _launches(kernel: Kernel) -> list[Host]:
-    """Those that ran, and the others in the same files: they would break without the argument."""
+def pass_values(kernel: Kernel, names: Sequence[str], at: Callable[[Host], Sequence[str | None]]) -> list[Splice]:
+    """Nothing, if some launch cannot give them all."""
+    function, position = kernel.trace.kernel, _position(kernel.trace.kernel)
+    passed = {host: at(host) for host in launches(kernel)}
+    if not position or not passed or not all(all(texts) for texts in passed.values()):
+        return []
+    splices = [edits.add_parameter(kernel.trace.module, function, position, name) for name in names]
+    for host, texts in passed.items():
+        pairs = zip(names, texts, strict=True)
+        splices += [_argument(host.module, host.call, position, name, text or "") for name, text in pairs]
+    return splices
+
+
+def launches(kernel: Kernel) -> list[Host]:
+    """Those that ran, and the others in the files at hand, which a change to the kernel would break."""
     hosts = {host.call: host for host in kernel.hosts}
-    for module in dict.fromkeys([kernel.trace.module, *(host.module for host in kernel.hosts)]):
+    for module in kernel.trace.project.mentioning(kernel.name):
         for node in ast.walk(module.tree):
             match node:
-                case ast.Call(func=ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name), slice=grid)):
-                    if name == kernel.name:
+                case ast.Call(func=ast.Subscript(value=callee, slice=grid)):
+                    if kernel.trace.project.definition(module, callee) == (kernel.trace.module, kernel.trace.kernel):
                         hosts.setdefault(node, Host(module, node, grid, kernel.trace.kernel))
     return list(hosts.values())
 
 
+def _calls(kernel: Kernel, helper: ast.FunctionDef) -> dict[ast.Call, Module]:
+    project = kernel.trace.project
+    return {
+        node: module
+        for module in project.mentioning(helper.name)
+        for node in ast.walk(module.tree)
+        if isinstance(node, ast.Call) and helper in (project.definition(module, node.func) or ())
+    }
+
+
+def _position(function: ast.FunctionDef) -> int:
+    """After the last parameter that has no default and is not a compile-time constant."""
+    args = function.args.args
+    plain = args[: len(args) - len(function.args.defaults)]
+    return max((at + 1 for at, a in enumerate(plain) if "constexpr" not in ast.dump(a.annotation or a)), default=0)
+
+
+def _argument(module: Module, call: ast.Call, position: int, name: str, text: str) -> Splice:
+    if len(call.args) >= position and not any(isinstance(arg, ast.Starred) for arg in call.args[:position]):
+        return edits.add_positional(module, call, position, text)
+    return edits.add_keywords(module, call, **{name: text})
+
+
+def _pass_size(kernel: Kernel, size: Unpassed) -> Written | None:
+    first = next((_size_at(kernel, host, size) for host in kernel.hosts), None) or ""
+    unnamed = "n_elements" if size.dimension is None else f"size_{size.dimension}"
+    name = fresh_name(kernel.trace.kernel, first if first.isidentifier() else unnamed)
+    splices = pass_values(kernel, [name], lambda host: [_size_at(kernel, host, size)])
+    return (name, splices) if splices else None
+
+
 def _size_at(kernel: Kernel, host: Host, size: Unpassed) -> str | None:
     """Prefers a tensor of the same size that the host has already measured, so that accesses share one bound."""
-    launches = [launch for launch in kernel.launches if size.tensor in launch.tensors]
+    seen = [launch for launch in kernel.launches if size.tensor in launch.tensors]
     texts = []
-    for tensor, facts in launches[0].tensors.items():
+    for tensor, facts in seen[0].tensors.items():
         for dimension in (None, *range(len(facts.shape))):
             twin = Unpassed(tensor, dimension)
-            same = all(tensor in launch.tensors and twin.of(launch) == size.of(launch) for launch in launches)
-            if same and isinstance(node := host.passed(tensor), ast.Name | ast.Attribute):
+            same = all(tensor in launch.tensors and twin.of(launch) == size.of(launch) for launch in seen)
+            if same and (node := host.passed(tensor)):
                 texts.append(host.size_of(node, dimension, len(facts.shape)))
-    return min(texts, key=lambda text: not text.isidentifier(), default=None)
+    return min(texts, key=lambda text: (not text.isidentifier(), text.count("(") > 1), default=None)

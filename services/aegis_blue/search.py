@@ -8,14 +8,14 @@ from itertools import islice
 from aegis.cases import Case
 from aegis.events import Briefed
 from aegis.observations import Outcome
-from aegis_blue import libraries, rules
+from aegis_blue import libraries, panel, rules
 from aegis_blue.bench import ANYTHING, FLAWLESS, Bench, Trial
 from aegis_blue.drafts import Draft
 from aegis_blue.reading.modules import Project
 from aegis_blue.scene import Scene
 
 # Each costs a fresh worker, and the rules rank well enough that a cure comes early or not at all.
-MAX_CANDIDATES = 20
+MAX_CANDIDATES = 24
 # A wrong turn is usually the first. Past this many, the defect is one that no rule knows.
 MAX_DEAD_ENDS = 3
 MAX_PRUNING_JOBS = 3
@@ -31,11 +31,21 @@ class Search:
     target: str
     brief: Briefed
     rejected: Sequence[Files]
-    tried: list[Files] = field(default_factory=list)
+    tried: list[tuple[Case, Files]] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # of the rules themselves
     obstacle: str = ""  # why the last batch could not be run, if it could not
 
     async def run(self, start: Trial) -> Trial:
         """A cure, or else the trial that came nearest to one."""
+        nearest = await self._descend(start, rules.RULES)
+        if not nearest.cured and any(launch.configs > 1 for outcome in start.failures for launch in outcome.launches):
+            other = await self._descend(start, (rules.LAST_RESORT, *rules.RULES))
+            nearest = min(nearest, other, key=lambda trial: len(trial.failures))
+        if not nearest.cured and self.faults:
+            self.obstacle = self.obstacle or f"{self.faults[0]}, which is a fault in Aegis"
+        return nearest
+
+    async def _descend(self, start: Trial, allowed: Sequence[rules.Rule]) -> Trial:
         frontier: list[tuple[tuple[int, ...], Trial]] = [((), start)]
         nearest, dead_ends = start, 0
         while frontier and dead_ends < MAX_DEAD_ENDS and self.bench.jobs_left > 0:
@@ -46,7 +56,9 @@ class Search:
                     "looking at what a repair uncovers", [trial.draft], trial.cases, ANYTHING
                 )
             nearest = min(nearest, trial, key=lambda trial: len(trial.failures))
-            steps = await self._advance(trial)
+            steps: list[tuple[tuple[int, ...], Trial]] = []
+            for position in _leads(trial)[: 1 if dead_ends else None]:
+                steps = steps or await self._advance(trial, position, allowed)
             if cure := next((step for _, step in steps if step.cured), None):
                 return await self._prune(cure)
             dead_ends += not steps
@@ -55,7 +67,7 @@ class Search:
 
     def scene(self, trial: Trial, lead: Outcome) -> Scene:
         project = Project(self.target, trial.draft.files)
-        return Scene(project, self.brief.contract, self.brief.gpu, lead, trial.outcomes)
+        return Scene(project, self.brief.contract, self.brief.gpu, lead, trial.outcomes, self.faults)
 
     def is_fit(self, draft: Draft) -> bool:
         """Not rejected before, and still Python: an edit can misfire on two statements that share a line."""
@@ -66,13 +78,14 @@ class Search:
             return False
         return draft.files not in self.rejected
 
-    async def _advance(self, trial: Trial) -> list[tuple[tuple[int, ...], Trial]]:
+    async def _advance(
+        self, trial: Trial, position: int, allowed: Sequence[rules.Rule]
+    ) -> list[tuple[tuple[int, ...], Trial]]:
         """The steps from here that lead somewhere, each with its priority."""
-        position = next((at for at, outcome in enumerate(trial.outcomes) if outcome.symptoms), None)
-        if position is None or self.bench.jobs_left <= 0:
+        if self.bench.jobs_left <= 0:
             return []
         lead = trial.outcomes[position]
-        drafts = list(islice(self._drafts(trial, lead), MAX_CANDIDATES))
+        drafts = list(islice(self._drafts(trial, lead, allowed), MAX_CANDIDATES))
         if not drafts:
             return []
         cases = [trial.cases[position], *trial.cases[:position], *trial.cases[position + 1 :]]
@@ -91,12 +104,12 @@ class Search:
                 steps.append(((len(trial.failures), 0), result))
         return steps
 
-    def _drafts(self, trial: Trial, lead: Outcome) -> Iterator[tuple[Draft, bool]]:
-        for candidate in rules.candidates(self.scene(trial, lead)):
+    def _drafts(self, trial: Trial, lead: Outcome, allowed: Sequence[rules.Rule]) -> Iterator[tuple[Draft, bool]]:
+        for candidate in rules.candidates(self.scene(trial, lead), allowed):
             draft = trial.draft.plus(candidate)
-            if draft.files not in (trial.draft.files, *self.tried) and self.is_fit(draft):
-                self.tried.append(draft.files)
-                yield draft, all(repair.uncovers for repair in candidate)
+            if draft.files != trial.draft.files and (lead.case, draft.files) not in self.tried and self.is_fit(draft):
+                self.tried.append((lead.case, draft.files))
+                yield draft, any(repair.uncovers for repair in candidate)
 
     async def _prune(self, cure: Trial) -> Trial:
         """Takes out the repairs that later ones made needless, or that only came along with a needed one."""
@@ -132,6 +145,17 @@ async def baseline(bench: Bench, original: Draft, cases: Sequence[Case]) -> Tria
             (trial,) = await bench.screen(summary, [original], cases, ANYTHING)
     ran = [(case, outcome) for case, outcome in zip(cases, trial.outcomes, strict=False) if outcome.status == "ran"]
     return Trial(original, tuple(case for case, _ in ran), tuple(outcome for _, outcome in ran))
+
+
+def _leads(trial: Trial) -> list[int]:
+    """The first failing case, and the one least like it: where two defects meet, mending one may show no gain."""
+    traits = {
+        at: {outcome.primary.key, *panel.character(outcome.case)}
+        for at, outcome in enumerate(trial.outcomes)
+        if outcome.primary
+    }
+    first = min(traits, default=0)
+    return list(dict.fromkeys([first, max(traits, key=lambda at: len(traits[at] - traits[first]))])) if traits else []
 
 
 def _moved_on(before: Outcome, after: Outcome) -> bool:

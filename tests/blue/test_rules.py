@@ -129,15 +129,24 @@ def test_an_output_that_is_read_first_starts_as_zeros():
 @pytest.mark.parametrize(
     ("racy", "atomic"),
     [
-        ("tl.store(out_ptr + row, tl.load(out_ptr + row) + tl.sum(x))", "tl.atomic_add(out_ptr + row, tl.sum(x))"),
+        ("tl.store(out_ptr + row, tl.load(out_ptr + row) + tl.sum(x))", "tl.atomic_add(out_ptr + row, tl.sum(x)"),
         (
             "old = tl.load(out_ptr + row)\n    tl.store(out_ptr + row, tl.maximum(old, tl.max(x)))",
-            "tl.atomic_max(out_ptr + row, tl.max(x))",
+            "tl.atomic_max(out_ptr + row, tl.max(x)",
         ),
+        (
+            "best = tl.max(x)\n    if best > tl.load(out_ptr + row):\n        tl.store(out_ptr + row, best)",
+            "best = tl.max(x)\n    tl.atomic_max(out_ptr + row, best",
+        ),
+        (
+            "old = tl.load(out_ptr + row)\n    tl.store(out_ptr + row, tl.where(old < row, old, row))",
+            "tl.atomic_min(out_ptr + row, row",
+        ),
+        ("tl.store(out_ptr + row, tl.load(out_ptr + row) | row)", "tl.atomic_or(out_ptr + row, row"),
     ],
 )
 def test_load_combine_and_store_become_one_atomic(racy, atomic):
-    assert patches(atomics, edited(ROWS, (STORE, racy)), "race") == [edited(ROWS, (STORE, atomic))]
+    assert patches(atomics, edited(ROWS, (STORE, racy)), "race") == [edited(ROWS, (STORE, f'{atomic}, sem="relaxed")'))]
 
 
 def test_an_autotuner_restores_what_the_kernel_updates():
@@ -155,7 +164,7 @@ def test_a_long_axis_trades_places_with_the_first():
         ("cols = tl.program_id(1)", "cols = tl.program_id(0)"),
         ("(rows, triton.cdiv(n, 64))", "(triton.cdiv(n, 64), rows)"),
     )
-    assert patches(grid_limits, ROWS, "crash", grid=(3, 70_000)) == [expected]
+    assert patches(grid_limits, ROWS, "crash", grid=(3, 70_000))[0] == expected
 
 
 @pytest.mark.parametrize(

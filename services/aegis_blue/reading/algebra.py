@@ -22,6 +22,7 @@ class Scope:
     module: Module
     function: ast.FunctionDef
     names: Mapping[str, "Value"]
+    caller: "tuple[ast.Call, Scope] | None" = None  # in a helper: the call that led here, and its scope
 
 
 @dataclass(frozen=True, order=True)

@@ -63,12 +63,9 @@ def sourced(value: Value, call: ast.Call, scope: Scope) -> Value:
 
 
 def _global(name: str, scope: Scope) -> Value:
-    for statement in scope.module.tree.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target)):
-                match statement.value:
-                    case ast.Constant(value=int(n)) | ast.Call(args=[ast.Constant(value=int(n))]) if target == name:
-                        return Value.number(n)
+    match scope.module.constant(ast.Name(name)):
+        case ast.Constant(value=int(n)) | ast.Call(args=[ast.Constant(value=int(n))]):
+            return Value.number(n)
     return Value.atom(Atom("argument", name))
 
 

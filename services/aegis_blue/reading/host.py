@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aegis.observations import Launch
+from aegis_blue.reading import flow
 from aegis_blue.reading.modules import Module, Project, argument, names_in, parameters
+from aegis_blue.reading.phrases import tight
+
+FILLED_WITH = ("empty", "zeros", "ones", "full")
+_FACTORIES = [form.format(word) for word in FILLED_WITH for form in ("{}", "{}_like", "new_{}")]
+_VIEWS = "view view_as reshape flatten squeeze unsqueeze transpose permute t T mT narrow contiguous data".split()
 
 
 @dataclass(frozen=True)
@@ -71,20 +77,49 @@ class Host:
                 names.update(names_in(value))
         return found
 
+    def storage(self, parameter: str) -> ast.expr | str | None:
+        """What made the memory that is passed, followed back through names and views; or else the name it came by."""
+        node = self.passed(parameter)
+        while True:  # Every turn moves up the function, or into an expression.
+            match node:
+                case ast.Name(id=name):
+                    made = flow.reaching(self.module, node)
+                    if not (earlier := [b.value for b in made if b.statement.lineno < node.lineno]):
+                        return name
+                    node = earlier[0]
+                case ast.Call(ast.Attribute(inner, view)) | ast.Attribute(inner, view) if view in _VIEWS:
+                    node = inner
+                case ast.Subscript(inner) | ast.IfExp(body=inner):
+                    node = inner
+                case _:
+                    return node
+
+    def allocation(self, parameter: str) -> ast.Call | None:
+        made = self.storage(parameter)
+        return made if isinstance(made, ast.Call) and self.module.called(made) in _FACTORIES else None
+
+    def is_first_use(self, parameter: str) -> bool:
+        """Whether nothing can have touched what is passed between its allocation and this launch."""
+        passed, made = self.passed(parameter), self.allocation(parameter)
+        if not (isinstance(passed, ast.Name) and made and self.function):
+            return False
+        between = (n for n in flow.reads(self.function, passed.id) if made.lineno < n.lineno < self.call.lineno)
+        return not any(between) and flow.loop_around(self.module, self.call) is flow.loop_around(self.module, made)
+
     def grid_tuple(self) -> tuple[ast.Tuple | ast.List, str | None] | None:
         """The grid's axes, and the name of the launch's arguments if a function computes them."""
         grid, meta = self.resolved(self.grid), None
         if isinstance(maker := grid, ast.Lambda):
             grid, meta = maker.body, next((arg.arg for arg in maker.args.args), None)
-        functions = (node for node in ast.walk(self.function or self.call) if isinstance(node, ast.FunctionDef))
-        for function in functions:
+        inner = (node for node in ast.walk(self.function or self.call) if isinstance(node, ast.FunctionDef))
+        for function in (*inner, *filter(None, [self.module.function(ast.unparse(grid))])):
             if function.name == ast.unparse(grid) and isinstance(last := function.body[-1], ast.Return):
                 grid, meta = last.value or grid, next(iter(parameters(function)), None)
         return (grid, meta) if isinstance(grid, ast.Tuple | ast.List) else None
 
     def size_of(self, tensor: ast.expr, dimension: int | None, rank: int) -> str:
         """A dimension of a tensor, or its number of elements, by the name that the host has for it if any."""
-        name = ast.unparse(tensor)
+        name = tight(ast.unparse(tensor))
         spellings = [f"{name}.numel()"]
         if dimension is not None:
             spellings = [

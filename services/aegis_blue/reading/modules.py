@@ -5,10 +5,12 @@ import io
 import re
 import tokenize
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
 from aegis import sources
+from aegis.errors import BadInput
 from aegis.observations import Site
 
 N = TypeVar("N", bound=ast.AST)
@@ -77,6 +79,15 @@ class Module:
         named = (node for node in reversed(self.tree.body) if isinstance(node, ast.FunctionDef) and node.name == name)
         return next(named, None)
 
+    def constant(self, node: ast.expr) -> ast.expr:
+        """What a global name is set to, or else the expression itself."""
+        for statement in reversed(self.tree.body) if isinstance(node, ast.Name) else ():
+            match statement:
+                case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                    if ast.unparse(target) == ast.unparse(node):
+                        return value
+        return node
+
     @cached_property
     def imports(self) -> dict[str, str]:
         """The dotted name behind each imported name."""
@@ -133,6 +144,11 @@ class Project:
         if name in self.files and name not in self._modules:
             self._modules[name] = Module(name, self.files[name])
         return self._modules.get(name)
+
+    def mentioning(self, word: str) -> Iterator[Module]:
+        for name in (name for name, data in self.files.items() if word.encode() in data):
+            with suppress(BadInput):  # A file that is not Python is never imported.
+                yield from filter(None, [self.module(name)])
 
     def definition(self, module: Module, callee: ast.expr) -> tuple[Module, ast.FunctionDef] | None:
         """The function that an expression names, through any modules that only pass it on."""

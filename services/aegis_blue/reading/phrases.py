@@ -78,7 +78,7 @@ def offsets(known: list[Phrase]) -> list[Phrase]:
 
 
 def spell(value: Value, known: list[Phrase]) -> str | None:
-    """One phrase, or the sum of an offset, a phrase and a number."""
+    """One phrase, or a phrase with an offset added or taken away; and a number."""
     texts = {phrase.value: phrase.text for phrase in reversed(known)}
     if value in texts:
         return texts[value]
@@ -88,4 +88,11 @@ def spell(value: Value, known: list[Phrase]) -> str | None:
     rest, tail = value - Value.number(number), f" {'-+'[number > 0]} {abs(number)}" if number else ""
     if rest in texts:
         return texts[rest] + tail
-    return next((f"{o.text} + {texts[rest - o.value]}{tail}" for o in offsets(known) if rest - o.value in texts), None)
+    starts = offsets(known)
+    sums = (f"{o.text} + {texts[rest - o.value]}{tail}" for o in starts if rest - o.value in texts)
+    remainders = (f"{texts[rest + o.value]} - {_product(o.text)}{tail}" for o in starts if rest + o.value in texts)
+    return next(sums, None) or next(remainders, None)
+
+
+def _product(text: str) -> str:
+    return text if "+" not in text and "-" not in text else tight(text)

@@ -1,7 +1,7 @@
 """One symbolic pass over a kernel and its helpers, which notes every access and reduction."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from aegis_blue.reading.algebra import Atom, Scope, Test, Value, opaque
@@ -23,6 +23,7 @@ class Access:
     pointer: Value
     mask: ast.expr | None
     tests: tuple[Test, ...]
+    value: Value  # what it writes
 
     @property
     def mask_position(self) -> int:
@@ -52,13 +53,48 @@ class Trace:
         self.accesses: list[Access] = []
         self.reductions: list[Reduction] = []
         self.scopes: dict[ast.stmt, Scope] = {}  # as each statement starts
-        self._project = project
+        self.inlined: set[ast.Call] = set()
+        self.project = project
+        self._seen: dict[ast.expr, Value] = {}  # the calls that only this pass can evaluate
         self._returns: list[list[Value]] = [[]]
         names = {name: Value.atom(Atom("argument", name)) for name in parameters(kernel)}
-        self._run(kernel.body, Scope(module, kernel, names))
+        self._entry = Scope(module, kernel, names)
+        self._run(kernel.body, self._entry)
+
+    @property
+    def functions(self) -> dict[ast.FunctionDef, Module]:
+        """The kernel, and every helper that it calls."""
+        return {scope.function: scope.module for scope in self.scopes.values()}
+
+    @property
+    def limits(self) -> list[Value]:
+        """Each `index - bound` that a mask or a block pointer keeps negative."""
+        masks = [test.excess for access in self.accesses for test in access.tests]
+        return masks + [edge for access in self.accesses for edge in self.edges(access)]
+
+    def value_of(self, node: ast.expr, module: Module) -> Value:
+        """Of an expression anywhere in the traced source."""
+        return evaluate(
+            node, self.scopes.get(module.statement(node), self._entry), lambda call, _: self._seen.get(call)
+        )
+
+    def rank_of(self, node: ast.expr, module: Module) -> int:
+        return self.value_of(node, module).rank
+
+    def edges(self, access: Access) -> Iterator[Value]:
+        """`index - size` along each axis of a block pointer, where it was made."""
+        for module, call in filter(None, (block.origin for block in access.pointer.roots_of("block"))):
+            given = (argument(call, name, at) for name, at in (("shape", 1), ("offsets", 3), ("block_shape", 4)))
+            for size, start, length in zip(*(self.value_of(n, module).items if n else () for n in given), strict=False):
+                yield start + opaque("arange", [length], "lane", 1) - size
 
     def _value(self, node: ast.expr, scope: Scope) -> Value:
-        return evaluate(node, scope, self._call)
+        return evaluate(node, scope, self._noted)
+
+    def _noted(self, call: ast.Call, scope: Scope) -> Value | None:
+        if value := self._call(call, scope):
+            self._seen[call] = value
+        return value
 
     def _run(self, body: Sequence[ast.stmt], scope: Scope) -> Scope:
         for statement in body:
@@ -104,7 +140,7 @@ class Trace:
 
     def _call(self, call: ast.Call, scope: Scope) -> Value | None:
         module = scope.module
-        if helper := self._project.definition(module, call.func):
+        if helper := self.project.definition(module, call.func):
             return self._inline(call, scope, *helper)
         name, operands = module.called(call), module.operands(call)
         if name in ("load", "store") or (name.startswith("atomic_") and name != "atomic_cas"):
@@ -128,7 +164,9 @@ class Trace:
             return Value()
         mask = None if mask is None or ast.unparse(mask) == "None" else mask
         address = values[pointer]
-        self.accesses.append(Access(call, operation, scope, address, mask, values[mask].tests if mask else ()))
+        given = None if operation == "load" else argument(call, "value", 1) or argument(call, "val")
+        tests, value = values[mask].tests if mask else (), values[given] if given else Value()
+        self.accesses.append(Access(call, operation, scope, address, mask, tests, value))
         return sourced(opaque(f"{call.lineno}:{call.col_offset}", [address], "load"), call, scope)
 
     def _inline(self, call: ast.Call, scope: Scope, module: Module, helper: ast.FunctionDef) -> Value | None:
@@ -137,7 +175,8 @@ class Trace:
         given = {name: argument(call, name, position) for position, name in enumerate(parameters(helper))}
         names = {name: self._value(node, scope) if node else opaque(name, []) for name, node in given.items()}
         self._returns.append([])
-        self._run(helper.body, Scope(module, helper, names))
+        self.inlined.add(call)
+        self._run(helper.body, Scope(module, helper, names, (call, scope)))
         returned = self._returns.pop()
         return returned[0] if len(returned) == 1 else opaque("either", returned)
 

@@ -5,16 +5,24 @@ from itertools import zip_longest
 
 from aegis_blue.edits import Candidate
 from aegis_blue.rules import (
+    addressing,
     atomics,
     block_sizes,
     boundary_checks,
     conditions,
+    configs,
     divisors,
     fills,
     grid_limits,
     grids,
     masks,
+    partials,
+    precision,
     restoring,
+    saturation,
+    shifts,
+    short_blocks,
+    snapshots,
     strides,
     widening,
     zeroing,
@@ -30,18 +38,35 @@ RULES: tuple[Rule, ...] = (
     restoring.propose,
     widening.propose,
     strides.propose,
+    addressing.propose,
+    strides.propose_in_place,
     boundary_checks.propose,
     grids.propose,
+    short_blocks.propose,
     divisors.propose,
     masks.propose,
     conditions.propose,
+    saturation.propose,
+    shifts.propose,
     fills.propose,
+    precision.propose,
+    partials.propose,
     atomics.propose,
+    snapshots.propose,
     zeroing.propose,
 )
+# This gives up a choice that the author wanted, so it comes only after every repair that would keep it.
+LAST_RESORT: Rule = configs.propose
 
 
-def candidates(scene: Scene) -> Iterator[Candidate]:
+def candidates(scene: Scene, rules: Iterable[Rule] = RULES) -> Iterator[Candidate]:
     """Every rule's best before any rule's second best, so that no rule crowds out another."""
-    for tier in zip_longest(*(filter(None, rule(scene)) for rule in RULES)):
+    for tier in zip_longest(*(_proposals(rule, scene) for rule in rules)):
         yield from filter(None, tier)
+
+
+def _proposals(rule: Rule, scene: Scene) -> Iterator[Candidate]:
+    try:
+        yield from filter(None, rule(scene))
+    except Exception as error:  # Source that trips one rule must not cost the user what the others can mend.
+        scene.faults.append(f"the rule `{rule.__module__.rpartition('.')[2]}` failed with {error!a:.200}")

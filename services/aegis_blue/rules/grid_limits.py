@@ -1,10 +1,14 @@
-"""A grid axis past the GPU's limit: trades places with axis 0, whose limit is far higher."""
+"""A grid axis past the GPU's limit: trades places with axis 0, whose limit is far higher, or is folded into it."""
 
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Splice
+from aegis_blue import edits, passing
+from aegis_blue.edits import Candidate, Repair, Splice
+from aegis_blue.reading import flow
+from aegis_blue.reading.host import Host
+from aegis_blue.reading.modules import Module, argument, fresh_name, names_in, parameters
+from aegis_blue.reading.phrases import tight
 from aegis_blue.scene import Kernel, Scene
 
 
@@ -14,25 +18,82 @@ def propose(scene: Scene) -> Iterator[Candidate]:
     for kernel in scene.kernels:
         for axis, limit in list(enumerate(scene.gpu.max_grid))[1:]:
             if any(launch.grid[axis] > limit for launch in kernel.launches):
-                sentence = (
-                    f"Swapped axes 0 and {axis} of the grid of `{kernel.name}`, since axis {axis} ends at {limit}."
-                )
-                yield (edits.repair(kernel.trace.module, sentence, *_on_host(kernel, axis), *_in_kernel(kernel, axis)),)
+                swap, fold = tuple(_swap(kernel, axis, limit)), tuple(_fold(kernel, axis, limit))
+                crowded = any(launch.grid[0] > limit for launch in kernel.launches)
+                yield from (fold, swap) if crowded else (swap, fold)
 
 
-def _on_host(kernel: Kernel, axis: int) -> Iterator[Splice]:
-    for host in kernel.hosts:
+def _grids(kernel: Kernel, axis: int) -> Iterator[tuple[Host, ast.Tuple | ast.List, str | None]]:
+    """Every launch, whether it ran or not: all of them must agree with the kernel."""
+    for host in passing.launches(kernel):
         if (grid := host.grid_tuple()) and axis < len(grid[0].elts):
-            first, other = grid[0].elts[0], grid[0].elts[axis]
-            yield edits.replace(host.module, first, host.module.code(other))
-            yield edits.replace(host.module, other, host.module.code(first))
+            yield host, *grid
 
 
-def _in_kernel(kernel: Kernel, axis: int) -> Iterator[Splice]:
+def _queries(kernel: Kernel) -> Iterator[tuple[Module, ast.Call, ast.expr]]:
+    for function, module in kernel.trace.functions.items():
+        for call in flow.calls(module, function, "program_id", "num_programs"):
+            if axis := argument(call, "axis", 0):
+                yield module, call, axis
+
+
+def _swap(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
+    splices: list[Splice] = []
+    for host, axes, _ in _grids(kernel, axis):
+        first, other = axes.elts[0], axes.elts[axis]
+        splices += [edits.replace(host.module, a, host.module.code(b)) for a, b in ((first, other), (other, first))]
     swapped = {"0": str(axis), str(axis): "0"}
-    for function, module in {scope.function: scope.module for scope in kernel.trace.scopes.values()}.items():
-        for call in ast.walk(function):
-            if isinstance(call, ast.Call) and module.called(call) in ("program_id", "num_programs"):
-                for node in (*call.args, *(keyword.value for keyword in call.keywords)):
-                    if text := swapped.get(ast.unparse(node)):
-                        yield edits.replace(module, node, text)
+    for module, _, asked in _queries(kernel):
+        splices += [edits.replace(module, asked, text)] if (text := swapped.get(ast.unparse(asked))) else []
+    sentence = f"Swapped axes 0 and {axis} of the grid of `{kernel.name}`, since axis {axis} ends at {limit}."
+    yield edits.repair(kernel.trace.module, sentence, *splices)
+
+
+def _fold(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
+    """Axis 0 still varies fastest, so the programs start in the same order as before."""
+    module, grids = kernel.trace.module, list(_grids(kernel, axis))
+    if not grids or not (counted := _count(kernel, grids[0][0], 0) or _count(kernel, grids[0][0], axis)):
+        return
+    known, count, splices = counted
+    flat, total = f"{module.spell('program_id')}(0)", f"{module.spell('num_programs')}(0)"
+    inner, outer = (count, f"({total} // {count})")[:: 1 if known == 0 else -1]
+    answers = {
+        ("program_id", "0"): f"{flat} % {inner}",
+        ("program_id", str(axis)): f"{flat} // {inner}",
+        ("num_programs", "0"): inner,
+        ("num_programs", str(axis)): outer,
+    }
+    for home, call, asked in _queries(kernel):
+        if text := answers.get((home.called(call), ast.unparse(asked))):
+            splices.append(edits.substitute(home, call, text))
+    for host, axes, _ in grids:
+        sizes = [host.module.code(size) for size in axes.elts]
+        sizes[0], sizes[axis] = f"{tight(sizes[0])} * {tight(sizes[axis])}", "1"
+        sizes = sizes[:-1] if axis == len(sizes) - 1 else sizes
+        splices.append(edits.replace(host.module, axes, f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"))
+    sentence = f"Folded axis {axis} of the grid of `{kernel.name}` into axis 0, since axis {axis} ends at {limit}."
+    yield edits.repair(module, sentence, *splices)
+
+
+def _count(kernel: Kernel, host: Host, axis: int) -> tuple[int, str, list[Splice]] | None:
+    """An axis's number of programs as the kernel can write it, and the edits that pass it if it must be passed."""
+
+    def size_at(host: Host) -> list[str | None]:
+        axes, meta = host.grid_tuple() or (ast.Tuple([]), None)
+        return [None if axis >= len(axes.elts) or meta in names_in(axes.elts[axis]) else ast.unparse(axes.elts[axis])]
+
+    (text,) = size_at(host)
+    passed = {ast.unparse(node): name for name in parameters(host.kernel) if (node := host.passed(name))}
+    if text in passed:
+        return axis, passed[text], []
+    name = fresh_name(host.kernel, text if text and text.isidentifier() else f"programs_{axis}")
+    if splices := passing.pass_values(kernel, [name], size_at):
+        return axis, name, splices
+    axes, meta = host.grid_tuple() or (ast.Tuple([]), None)
+    passed |= {f"{meta}[{name!r}]": name for name in parameters(host.kernel)}
+    match axes.elts[axis]:
+        case ast.Call(args=[top, bottom]) as call if host.module.called(call) == "cdiv":
+            if all(ast.unparse(side) in passed for side in (top, bottom)):
+                cdiv = kernel.trace.module.spell("cdiv")
+                return axis, f"{cdiv}({passed[ast.unparse(top)]}, {passed[ast.unparse(bottom)]})", []
+    return None

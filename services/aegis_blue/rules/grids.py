@@ -1,10 +1,11 @@
 """Grids and loops that stop short: rounds their counts up, or derives the grid from the kernel's own masks."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from aegis_blue import edits
 from aegis_blue.edits import Candidate, Repair
+from aegis_blue.reading import flow
 from aegis_blue.reading.algebra import Value, farthest
 from aegis_blue.reading.host import Host
 from aegis_blue.reading.modules import LANGUAGE, Module, parameters
@@ -18,30 +19,64 @@ def propose(scene: Scene) -> Iterator[Candidate]:
     for kernel in scene.kernels:
         rounded = [repair for host in kernel.hosts for repair in _round_grid(host)]
         derived = [repair for host in kernel.hosts for repair in _derive(kernel, host)]
-        for repairs in (rounded, derived, list(_round_loops(kernel))):
+        for repairs in (rounded, derived, list(dict.fromkeys(_round_loops(kernel)))):
             yield tuple(repairs)
             yield from ((repair,) for repair in repairs)
 
 
 def _round_grid(host: Host) -> Iterator[Repair]:
-    if grid := host.grid_tuple():
-        for axis in grid[0].elts:
-            for value in host.ancestry(axis):
-                yield from _round_up(host.module, value, "triton")
+    grid = host.grid_tuple()
+    for axis in grid[0].elts if grid else [host.grid]:
+        yield from _round_on_host(host, axis)
+
+
+def _round_on_host(host: Host, count: ast.expr | None) -> Iterator[Repair]:
+    for value in host.ancestry(count) if count else ():
+        yield from _round_up(host.module, ast.walk(value), "triton")
 
 
 def _round_loops(kernel: Kernel) -> Iterator[Repair]:
-    for statement, scope in kernel.trace.scopes.items():
-        if isinstance(statement, ast.For):
-            counts = {node.id for node in ast.walk(statement.iter) if isinstance(node, ast.Name)}
-            assigns = [node for node in ast.walk(scope.function) if isinstance(node, ast.Assign)]
-            for value in (statement.iter, *(node.value for node in assigns if ast.unparse(node.targets[0]) in counts)):
-                yield from _round_up(scope.module, value, LANGUAGE)
+    """A loop's count may be worked out in the kernel, or by the host."""
+    for loop, scope in kernel.trace.scopes.items():
+        if isinstance(loop, ast.For | ast.While):
+            module, count = scope.module, loop.iter if isinstance(loop, ast.For) else loop.test
+            sizes = [node for node in flow.ancestry(module, count) if not _divides_an_index(kernel, module, node)]
+            yield from _round_up(module, sizes, LANGUAGE)
+            yield from _to_the_end(module, count)
+            for name in (atom.name for atom in kernel.trace.value_of(count, module).roots_of("argument")):
+                for host in kernel.hosts if name in parameters(kernel.trace.kernel) else ():
+                    yield from _round_on_host(host, host.passed(name))
 
 
-def _round_up(module: Module, expression: ast.expr, package: str) -> Iterator[Repair]:
-    for node in ast.walk(expression):
+def _divides_an_index(kernel: Kernel, module: Module, node: ast.expr) -> bool:
+    dividend = kernel.trace.value_of(node.left, module) if isinstance(node, ast.BinOp) else Value()
+    return any(atom.kind == "program" for atom in dividend.atoms)
+
+
+def _to_the_end(module: Module, count: ast.expr) -> Iterator[Repair]:
+    """`range(0, n - BLOCK + 1, BLOCK)` and `while start + BLOCK <= n` stop at the last whole block."""
+    sentence = f"Let the loop over `{ast.unparse(count)}` run its last partial block."
+    match count:
+        case ast.Call(
+            args=[
+                _,
+                ast.BinOp(ast.BinOp(end, ast.Sub(), block), ast.Add()) | ast.BinOp(end, ast.Sub(), block) as stop,
+                step,
+            ]
+        ):
+            if ast.unparse(block) == ast.unparse(step):
+                yield edits.repair(module, sentence, edits.replace(module, stop, module.code(end)), uncovers=True)
+        case ast.Compare(ast.BinOp(start, ast.Add()), [ast.Lt() | ast.LtE()], [end]):
+            text = f"{module.code(start)} < {module.code(end)}"
+            yield edits.repair(module, sentence, edits.replace(module, count, text), uncovers=True)
+
+
+def _round_up(module: Module, nodes: Iterable[ast.AST], package: str) -> Iterator[Repair]:
+    for node in nodes:
         match node:
+            case ast.BinOp(top, ast.RShift(), ast.Constant(int(bits))):
+                text = f"{module.spell('cdiv', package)}({module.code(top)}, {2**bits})"
+                yield _rounded(module, node, text)
             case ast.BinOp(left=ast.BinOp(op=ast.Sub(), right=ast.Constant(value=1)), op=ast.FloorDiv()):
                 continue  # Rounded up by hand.
             case ast.BinOp(top, ast.FloorDiv(), bottom) | ast.Call(
@@ -54,8 +89,12 @@ def _round_up(module: Module, expression: ast.expr, package: str) -> Iterator[Re
                     ):
                         whole = at_least_one
                 text = f"{module.spell('cdiv', package)}({module.code(top)}, {module.code(bottom)})"
-                sentence = f"Rounded `{ast.unparse(whole)}` up to `{text}`, so that the last partial block runs."
-                yield edits.repair(module, sentence, edits.replace(module, whole, text), uncovers=True)
+                yield _rounded(module, whole, text)
+
+
+def _rounded(module: Module, node: ast.expr, text: str) -> Repair:
+    sentence = f"Rounded `{ast.unparse(node)}` up to `{text}`, so that the last partial block runs."
+    return edits.repair(module, sentence, edits.replace(module, node, text), uncovers=True)
 
 
 def _derive(kernel: Kernel, host: Host) -> Iterator[Repair]:
@@ -75,17 +114,17 @@ def _derive(kernel: Kernel, host: Host) -> Iterator[Repair]:
                 bare = module.code(axes)[0] not in "(["
                 splices += edits.wrap(module, axes, "lambda meta: " + "(" * bare, ")" * bare)
             sentence = f"Sized axis {axis} of the grid of `{kernel.name}` as `{text}`, to cover what its mask allows."
-            yield edits.repair(module, sentence, *splices)
+            yield edits.repair(module, sentence, *splices, uncovers=True)
 
 
 def _coverage(kernel: Kernel) -> dict[int, tuple[Value, Value]]:
     found: dict[int, tuple[Value, Value]] = {}
-    for test in (test for access in kernel.trace.accesses for test in access.tests):
-        programs = [atom for atom in test.excess.atoms if atom.kind == "program"]
-        bound = Value.of((atoms, -n) for atoms, n in test.excess.terms if n < 0)
+    for excess in kernel.trace.limits:
+        programs = [atom for atom in excess.atoms if atom.kind == "program"]
+        bound = Value.of((atoms, -n) for atoms, n in excess.terms if n < 0)
         if len(programs) == 1 and not bound.varies:
             axis = sum(n for _, n in programs[0].parts[0].terms)
-            found.setdefault(axis, (bound, test.excess.coefficient(programs[0])))
+            found.setdefault(axis, (bound, excess.coefficient(programs[0])))
     return found
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from aegis_blue import edits, masking, passing
-from aegis_blue.bounds import MAX_GUARDS, Guard, Unpassed, guards
+from aegis_blue.bounds import MAX_GUARDS, Guard, guards
 from aegis_blue.edits import Candidate, Repair, Splice
 from aegis_blue.reading.algebra import Scope, Test, Value
 from aegis_blue.reading.expressions import evaluate
@@ -144,18 +144,23 @@ def _condition(kernel: Kernel, lacking: list[Guard], scope: Scope, rank: int) ->
 
 
 def _comparison(kernel: Kernel, guard: Guard, scope: Scope, known: list[Phrase]) -> tuple[str, list[Splice]] | None:
-    index, needs = _named_counter(spell(guard.index, known), scope)
-    if isinstance(guard.bound, Unpassed):
-        passed = passing.pass_size(kernel, guard.bound) if scope.function is kernel.trace.kernel else None
-        return (f"{index} < {passed[0]}", [*needs, *passed[1]]) if index and passed else None
-    bound = spell(guard.bound, known)
-    return (f"{index} < {bound}", needs) if index and bound else None
+    index, bound = guard.index, guard.bound
+    if scope.caller and not spell(index, known):
+        # A helper that is handed a pointer to its block's start needs to know only how much remains from there.
+        start = Value.of(term for term in index.terms if not any(atom.axes for atom in term[0]))
+        if isinstance(bound, Value) and spell(index - start, known):
+            index, bound = index - start, bound - start
+    left, right = (passing.written(kernel, v, scope, known, role) for v, role in ((index, "index"), (bound, "bound")))
+    if not (left and right):
+        return None
+    text, needs = _named_counter(left[0], scope)
+    return f"{text} < {right[0]}", [*needs, *left[1], *right[1]]
 
 
-def _named_counter(index: str | None, scope: Scope) -> tuple[str | None, list[Splice]]:
+def _named_counter(index: str, scope: Scope) -> tuple[str, list[Splice]]:
     """The `_` of `for _ in range(...)` gets a name, now that a mask reads it."""
     blanks = [node for node in ast.walk(scope.function) if isinstance(node, ast.Name) and node.id == "_"]
-    if index is None or not _BLANK.search(index) or len(blanks) != 1:
+    if not _BLANK.search(index) or len(blanks) != 1:
         return index, []
     name = fresh_name(scope.function, "step")
     return _BLANK.sub(name, index), [edits.replace(scope.module, blanks[0], name)]

@@ -1,0 +1,110 @@
+"""Tame functions, such as tanh and softplus, computed through an exponential that overflows: a safe form of each."""
+
+import ast
+from collections.abc import Iterator
+
+import numpy as np
+
+from aegis_blue import edits
+from aegis_blue.edits import Candidate, Repair
+from aegis_blue.reading import curves, flow
+from aegis_blue.reading.curves import Array, Curve, Function, Product
+from aegis_blue.reading.modules import Module, names_in
+from aegis_blue.reading.phrases import tight
+from aegis_blue.scene import Scene
+
+# All in units of the exponent. Past `SETTLED`, exp(-t) is below float32's rounding, and exp(4t) has yet to overflow.
+SETTLED, FAR = 20.0, 1e4
+_NEAR = np.linspace(-3, 3, 13)
+_CLOSE = 1e-6
+
+
+def propose(scene: Scene) -> Iterator[Candidate]:
+    if not scene.shows("wrong-result"):
+        return
+    options: list[list[Repair]] = []
+    for function, module in scene.functions.items():
+        mended: set[ast.AST] = set()
+        # Inner expressions first: what is built on a mended one is safe too.
+        for node in sorted(_arithmetic(function), key=lambda node: module.span(node)[::-1]):
+            if (product := curves.product(module, node)) and mended.isdisjoint(flow.ancestry(module, node)):
+                with np.errstate(all="ignore"):
+                    repairs = list(_repairs(module, node, product))
+                options += [repairs] if repairs else []
+                mended.update([node] if repairs else [])
+    yield tuple(repairs[0] for repairs in options)
+    yield tuple(repairs[-1] for repairs in options)
+
+
+def _arithmetic(function: ast.FunctionDef) -> list[ast.expr]:
+    return [node for node in ast.walk(function) if isinstance(node, ast.BinOp | ast.Call)]
+
+
+def _repairs(module: Module, node: ast.expr, product: Product) -> Iterator[Repair]:
+    curve = product.curve
+    quantity, rate = curve.rates[0][0], min(abs(rate) for _, rate in curve.rates)
+    sides = [side for side in (1, -1) if not np.isfinite(curve.at(np.full(1, side * FAR / rate, np.float32))).all()]
+    if not sides:
+        return
+    if fit := _fit(curve, curves.sigmoid, rate):
+        inner = f"{module.spell('sigmoid')}({_line(fit[0], quantity, 0)})"
+        yield _rewritten(module, node, _among(product, _line(fit[1], inner, fit[2])))
+    lines = {side: _asymptote(curve, side * SETTLED / rate) for side in sides}
+    if all(lines.values()):
+        opening = "".join(
+            f"{module.spell('where')}({quantity} {'<>'[side > 0]} {side * SETTLED / rate:.7g}, "
+            f"{_among(product, _line(line[0], quantity, line[1]))}, "
+            for side, line in lines.items()
+            if line
+        )
+        sentence = f"Gave `{ast.unparse(node)}` its limit where its exponential would overflow."
+        yield edits.repair(module, sentence, *edits.wrap(module, node, opening, ")" * len(lines)))
+    if fit := _fit(curve, lambda t: np.log1p(np.exp(t)), rate):
+        maximum, log, exp, size = map(module.spell, ("maximum", "log", "exp", "abs"))
+        scaled = _line(fit[0], quantity, 0)
+        inner = f"{maximum}({scaled}, 0.0) + {log}(1.0 + {exp}(-{size}({scaled})))"
+        yield _rewritten(module, node, _among(product, _line(fit[1], inner, fit[2])))
+
+
+def _fit(curve: Curve, shape: Function, rate: float) -> tuple[float, float, float] | None:
+    """The numbers that make the curve `scale * shape(factor * t) + shift`, with no shift if that can be."""
+    t, fits = _NEAR / rate, []
+    values = curve.at(t)
+    for factor in (rate, -rate, 2 * rate, -2 * rate) if np.isfinite(values).all() else ():
+        scale, shift = np.polyfit(shape(factor * t), values, 1)
+        if abs(scale * shape(factor * t) + shift - values).max() < _CLOSE:
+            fits.append((factor, float(scale), float(shift)))
+    return min(fits, key=lambda fit: abs(fit[2]) > _CLOSE, default=None)
+
+
+def _asymptote(curve: Curve, start: float) -> tuple[float, float] | None:
+    """The slope and intercept of the line that the curve follows from here on, if float32 is good up to here."""
+    beyond, before = start * np.array([1, 1.25, 1.5]), np.linspace(0, start, 21)
+    values: Array = curve.at(beyond)
+    if not np.isfinite(values).all() or not np.allclose(
+        curve.at(before.astype(np.float32)), curve.at(before), 1e-4, 1e-5
+    ):
+        return None
+    slope, intercept = np.polyfit(beyond, values, 1)
+    return (float(slope), float(intercept)) if abs(slope * beyond + intercept - values).max() < _CLOSE else None
+
+
+def _line(slope: float, term: str, intercept: float) -> str:
+    slope, intercept = (float(f"{number:.7g}") if abs(number) > _CLOSE else 0.0 for number in (slope, intercept))
+    if not slope:
+        return str(intercept)
+    scaled = {1.0: term, -1.0: f"-{tight(term)}"}.get(slope, f"{slope} * {tight(term)}")
+    return f"{scaled} {'-+'[intercept > 0]} {abs(intercept)}" if intercept else scaled
+
+
+def _among(product: Product, text: str) -> str:
+    if not product.above and not product.below:
+        return text
+    return " / ".join([" * ".join([*product.above, tight(text)]), *product.below])
+
+
+def _rewritten(module: Module, node: ast.expr, text: str) -> Repair:
+    unused = flow.orphans(module, node, set(names_in(ast.parse(text))))
+    sentence = f"Rewrote `{ast.unparse(node)}` as `{text}`, which cannot overflow."
+    splices = (edits.substitute(module, node, text), *(edits.remove(module, statement) for statement in unused))
+    return edits.repair(module, sentence, *splices)
