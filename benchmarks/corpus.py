@@ -1,14 +1,17 @@
 """Scores Aegis on a corpus of targets with known answers, and prints the table.
 
-    python benchmarks/corpus.py [FOLDER] [--device cuda] [--check-only] [--jobs N] [--only NAME ...]
+    python benchmarks/corpus.py [FOLDER] [--device cuda] [--check-only] [--defective-only] [--jobs N] [--only NAME ...]
 
-FOLDER holds `expected.json`, `targets/` and `fixed/`. Every target is a separate `aegis` process with a
-home of its own, so nothing is recalled from earlier runs. Exits 1 on a miss, a false alarm or no verdict.
+FOLDER holds `expected.json`, `targets/` and `fixed/`; or, as `tests/corpus/libraries` does, names a package's
+buggy and fixed releases, which `make test` installs. Every target is a separate `aegis` process with a home of its own,
+so nothing is recalled from earlier runs. Exits 1 on a miss, a false alarm or no verdict.
 """
 
 import argparse
 import json
+import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,11 +19,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import patch_sizes
+
 CORPUS = Path(__file__).resolve().parent.parent / "tests" / "corpus"
+RELEASES = Path(sys.prefix, "releases")
 
 
 def aegis(command: str, target: Path, *flags: str, env: dict[str, str] | None = None) -> dict:
-    """One run's JSON report, with the wall-clock seconds of the whole process added."""
+    """One run's JSON report, with the wall-clock seconds of the whole process and the patch's text added."""
     with tempfile.TemporaryDirectory() as home:
         start = time.perf_counter()
         done = subprocess.run(
@@ -32,7 +38,26 @@ def aegis(command: str, target: Path, *flags: str, env: dict[str, str] | None = 
         )
         if not done.stdout:
             sys.exit(f"{target}: {done.stderr}")
-        return json.loads(done.stdout) | {"seconds": time.perf_counter() - start}
+        report = json.loads(done.stdout) | {"seconds": time.perf_counter() - start}
+        return report | {"diff": Path(report["patch"]).read_text() if report["patch"] else ""}
+
+
+def release(entry: dict, which: str) -> Path:
+    return RELEASES / f"{entry['package']}-{entry[which]}"
+
+
+def run_one(folder: Path, group: str, name: str, entry: dict, *command: str) -> dict:
+    if "package" not in entry:
+        return aegis(command[0], folder / group / f"{name}.py", *command[1:])
+    path = [str(release(entry, "fixed" if group == "fixed" else "buggy")), os.environ.get("PYTHONPATH")]
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+    return aegis(command[0], folder / "targets" / f"{name}.py", *command[1:], env=env)
+
+
+def known_fix(folder: Path, name: str, entry: dict, diff: str) -> int:
+    if "package" in entry:
+        return patch_sizes.in_release(release(entry, "buggy"), release(entry, "fixed"), diff)
+    return patch_sizes.between(*((folder / group / f"{name}.py").read_text() for group in ("targets", "fixed")))
 
 
 def describe(report: dict) -> str:
@@ -50,6 +75,7 @@ def main() -> int:
     parser.add_argument("folder", nargs="?", type=Path, default=CORPUS)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--check-only", action="store_true", help="do not heal")
+    parser.add_argument("--defective-only", action="store_true", help="leave out the correct and the fixed")
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--seed", default="0")
     parser.add_argument("--only", nargs="+", metavar="NAME")
@@ -57,15 +83,17 @@ def main() -> int:
 
     expected = json.loads((args.folder / "expected.json").read_text())
     names = [name for name in expected if not args.only or name in args.only]
-    defective = [name for name in names if expected[name]["defective"]]
+    defective = [name for name in names if expected[name].get("defective", True)]
     runs = [("targets", name) for name in names] + [("fixed", name) for name in defective]
+    runs = [("targets", name) for name in defective] if args.defective_only else runs
 
     def run(which: tuple[str, str]) -> dict:
         group, name = which
         command = "heal" if group == "targets" and not args.check_only else "check"
-        return aegis(command, args.folder / group / f"{name}.py", "--device", args.device, "--seed", args.seed)
+        return run_one(args.folder, group, name, expected[name], command, "--device", args.device, "--seed", args.seed)
 
-    found = healed = clean = 0
+    found = clean = 0
+    ratios: list[float] = []  # for each healed target, its patch's size over the known fix's
     print(f"{'':4} {'target':<40} {'verdict':<12} {'s':>5}  findings")
     with ThreadPoolExecutor(args.jobs) as pool:
         for (group, name), report in zip(runs, pool.map(run, runs), strict=True):
@@ -73,18 +101,28 @@ def main() -> int:
                 kinds = {finding["kind"] for finding in report["findings"]}
                 right = bool(kinds) and kinds <= set(expected[name]["kinds"])
                 found += right
-                healed += report["verdict"] == "healed"
             else:
                 right = report["verdict"] == "clean"
                 clean += right
             row = f"{group + '/' + name:<40} {report['verdict']:<12} {report['seconds']:5.1f}  {describe(report)}"
             print(f"{'ok' if right else 'MISS':4} {row}", flush=True)
+            if report["verdict"] == "healed" and name in defective:
+                ours, known = (
+                    patch_sizes.of_diff(report["diff"]),
+                    known_fix(args.folder, name, expected[name], report["diff"]),
+                )
+                ratios.append(ours / known if known else math.inf)
+                print(f"{'':4} the patch changes {ours} lines, and the known fix {known}", flush=True)
+            elif report["findings"] and report["message"]:
+                print(f"{'':4} {report['message']}", flush=True)
 
     correct = len(runs) - len(defective)
     print(f"\nfound with an expected kind: {found} of {len(defective)}")
     print(f"clean, of the correct and the fixed: {clean} of {correct}")
     if not args.check_only:
-        print(f"healed: {healed} of {len(defective)}")
+        print(f"healed: {len(ratios)} of {len(defective)}")
+    if ratios:
+        print(f"patch size over the known fix's: median {statistics.median(ratios):.2f}, most {max(ratios):.2f}")
     return int(found < len(defective) or clean < correct)
 
 
