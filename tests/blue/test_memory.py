@@ -183,6 +183,11 @@ DEFECTS = {
             ("BLOCK=32)\n", "BLOCK=32)\n    x = x_given.copy_(x.view_as(x_given))\n"),
         ],
     ),
+    "a size of 1 that is converted": Defect(
+        edited(DOUBLE, ("load(x_ptr + row * n", "load(x_ptr + row * n.to(tl.int64)")),
+        WIDE,
+        [("n.to(tl.int64)", "tl.cast(n, tl.int64)")],
+    ),
     "two grid axes that can both be long": Defect(
         edited(DOUBLE, ("n, 32", "n, 1"), ("BLOCK=32", "BLOCK=1")),
         [{"n": 70_000, "m": 40}, {"m": 70_000, "n": 40}, {}],

@@ -69,6 +69,11 @@ DEFECTS = {
         LARGE,
         [("tl.log(1 - tl.sigmoid(x))", "-(tl.maximum(x, 0.0) + tl.log(1.0 + tl.exp(-tl.abs(x))))")],
     ),
+    "an infinity times a condition": Defect(
+        each("torch.nn.functional.elu(x)", "y = tl.maximum(x, 0.0) + (tl.exp(x) - 1) * (x < 0)"),
+        LARGE,
+        [("(tl.exp(x) - 1) * (x < 0)", "tl.where(x < 0, tl.exp(x) - 1, 0.0)")],
+    ),
     "softmax": Defect(
         each("x.softmax(1)", "e = tl.exp(x)", "y = e / tl.sum(e, 0)", other=LOWEST),
         LARGE,

@@ -16,6 +16,7 @@ from aegis_blue.rules import (
     grid_limits,
     grids,
     masks,
+    ones,
     partials,
     precision,
     restoring,
@@ -35,6 +36,7 @@ Rule = Callable[[Scene], Iterable[Candidate]]
 RULES: tuple[Rule, ...] = (
     grid_limits.propose,
     block_sizes.propose,
+    ones.propose,
     restoring.propose,
     widening.propose,
     strides.propose,
@@ -44,6 +46,7 @@ RULES: tuple[Rule, ...] = (
     grids.propose,
     short_blocks.propose,
     divisors.propose,
+    conditions.propose_on_data,
     masks.propose,
     conditions.propose,
     saturation.propose,

@@ -81,7 +81,9 @@ class _Restriding:
             case ast.BinOp(left, ast.Add(), right):
                 sides = self._restrided(left), self._restrided(right)
                 return unchanged if sides == (ast.unparse(left), ast.unparse(right)) else " + ".join(sides)
-            case ast.Name() if binding := flow.definition(self._module, node):
+            case ast.Name() if (value.rank or self._spans_rows(value)) and (
+                binding := flow.definition(self._module, node)
+            ):
                 if (text := self._restrided(binding.value)) != ast.unparse(binding.value):
                     return text
         if not value.varies or value.rank or len(value.terms) > 1 or not (name := self._stride(Value.number(1))):

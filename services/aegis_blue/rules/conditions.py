@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from aegis_blue import edits, masking, passing
 from aegis_blue.bounds import Unpassed, sizes_along
@@ -24,7 +25,12 @@ class _Condition:
     needs: list[Splice] = field(default_factory=list)
 
 
-def propose(scene: Scene) -> Iterator[Candidate]:
+def propose_on_data(scene: Scene) -> Iterator[Candidate]:
+    """A live length or a sentinel says more than the tensor's bound does, so the best of these goes before it."""
+    return islice(propose(scene, only_on_data=True), 1)
+
+
+def propose(scene: Scene, *, only_on_data: bool = False) -> Iterator[Candidate]:
     for kernel in scene.kernels:
         below = {
             access: symptom.access.offset < 0
@@ -34,7 +40,7 @@ def propose(scene: Scene) -> Iterator[Candidate]:
             if not access.is_block
         }
         options = [(access, condition) for access in below for condition in _conditions(kernel, access, below[access])]
-        for text in dict.fromkeys(condition.text for _, condition in options):
+        for text in dict.fromkeys(c.text for _, c in options if c.about.roots_of("load") or not only_on_data):
             yield tuple(_masked(kernel, access, condition) for access, condition in options if condition.text == text)
         if scene.shows("wrong-result") and not below:
             yield from ((repair,) for repair in _silenced(kernel))

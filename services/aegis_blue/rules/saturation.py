@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from aegis_blue.reading import curves, flow
 from aegis_blue.reading.curves import Array, Curve, Function, Product
 from aegis_blue.reading.modules import Module, names_in
 from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Scene
+from aegis_blue.scene import Kernel, Scene
 
 # All in units of the exponent. Past `SETTLED`, exp(-t) is below float32's rounding, and exp(4t) has yet to overflow.
 SETTLED, FAR = 20.0, 1e4
@@ -34,6 +35,22 @@ def propose(scene: Scene) -> Iterator[Candidate]:
                 mended.update([node] if repairs else [])
     yield tuple(repairs[0] for repairs in options)
     yield tuple(repairs[-1] for repairs in options)
+    yield tuple(repair for kernel in scene.kernels for repair in _selected(kernel))
+
+
+def _selected(kernel: Kernel) -> Iterator[Repair]:
+    """Multiplying by a condition does not switch an infinity off, but makes it NaN."""
+    for function, module in kernel.trace.functions.items():
+        products = (
+            node for node in ast.walk(function) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+        )
+        for node, test, rest in ((n, a, b) for n in products for a, b in permutations((n.left, n.right))):
+            unbounded = flow.calls(module, flow.ancestry(module, rest), "exp", "exp2", "log")
+            if unbounded and kernel.trace.value_of(test, module).tests:
+                condition = next((module.operands(cast)[0] for cast in flow.calls(module, [test], "to")), test)
+                text = f"{module.spell('where')}({module.code(condition)}, {module.code(rest)}, 0.0)"
+                sentence = f"Selected with `{text}`, since an infinity times 0 is NaN."
+                yield edits.repair(module, sentence, edits.replace(module, node, text))
 
 
 def _arithmetic(function: ast.FunctionDef) -> list[ast.expr]:
