@@ -8,7 +8,7 @@ from pydantic import Field
 from aegis.cases import Case, volume
 from aegis.findings import simplicity
 from aegis.model import Model
-from aegis.observations import Kind, Outcome
+from aegis.observations import GPU_TOO_SMALL, Kind, Outcome
 from aegis.proofs import Claim, Proof
 
 Property = Literal["in-bounds", "no-overflow", "race-free", "fully-written", "matches-reference"]
@@ -44,20 +44,24 @@ class _Sorted:
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self.symptoms = [symptom for outcome in outcomes for symptom in outcome.symptoms]
-        self.skipped = [o for o in outcomes if o.status == "skipped"]
+        # A GPU has shown what it can of large sizes once it has held a tensor whose offsets could wrap.
+        reached = any(o.raw_cuda and o.could_wrap and o.status == "ran" for o in outcomes)
+        self.oversized = [o for o in outcomes if reached and o.sampled and o.note == GPU_TOO_SMALL]
+        self.skipped = [o for o in outcomes if o.status == "skipped" and o not in self.oversized]
         self.refused = [o for o in outcomes if o.status == "refused"]
         finished = [o for o in outcomes if o.status == "ran" and all(s.kind != "crash" for s in o.symptoms)]
         self.idle = [o for o in finished if not o.launches and 0 not in _sizes(o.case).values()]
         self.ran = [o for o in finished if o.launches]
         self.compared = [o for o in self.ran if o.compared]
         self.uncompared = [o for o in self.ran if o.note and not o.sampled]
+        self.raw_cuda = any(o.raw_cuda for o in self.ran)
         self.partial = [o for o in self.ran if o.note and o.sampled]
 
 
 def coverage(outcomes: Sequence[Outcome], proofs: Mapping[Claim, Proof] | None = None) -> Coverage:
     """A run that fails outranks any proof."""
     seen = _Sorted(outcomes)
-    proofs = {} if seen.symptoms or not seen.ran else dict(proofs or {})
+    proofs = {} if seen.symptoms or seen.raw_cuda or not seen.ran else dict(proofs or {})
     proved = {claim for claim, proof in proofs.items() if proof.status == "proved"}
     doubts = list(_doubts(seen))
     return Coverage(
@@ -91,6 +95,9 @@ def _doubts(seen: _Sorted) -> Iterator[str]:
 
 
 def _notes(seen: _Sorted) -> Iterator[str]:
+    if seen.raw_cuda:
+        yield "a CUDA extension was checked by guard pages and against the reference alone, which shows no race"
+    yield from _grouped("not run", seen.oversized)
     yield from _grouped("refused for their layout", [o for o in seen.refused if o.case.layout != "contiguous"])
     yield from _grouped("checked only in part", [o for o in seen.partial if not o.could_wrap])
     yield from _grouped("not compared", [o for o in seen.uncompared if not _is_hog(o)])
@@ -103,7 +110,7 @@ def _properties(seen: _Sorted) -> dict[Property, Standing]:
     tested: dict[Property, bool] = {
         "in-bounds": bool(seen.ran) and small_ran,
         "no-overflow": bool(seen.ran) and not seen.skipped and not any(o.could_wrap for o in seen.partial),
-        "race-free": any(o.device == "cpu" and not o.sampled for o in seen.ran) and small_ran,
+        "race-free": any(o.device == "cpu" and not o.sampled for o in seen.ran) and small_ran and not seen.raw_cuda,
         "fully-written": bool(seen.compared) and small_ran,
         "matches-reference": any(not o.blunt for o in seen.compared) and small_ran,
     }

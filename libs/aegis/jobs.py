@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter
 
 from aegis.cases import Case, Contract
 from aegis.hardware import Gpu
+from aegis.inspection import Version
 from aegis.model import Model
 from aegis.observations import Compiled, Device, Outcome
 from aegis.proofs import Claim, Proof
@@ -105,6 +106,31 @@ class Proved(Model):
     outcomes: tuple[Outcome, ...] = ()
 
 
+class Challenge(Model):
+    """Judge what useless kernels would return, as far through these cases as it takes to catch them all."""
+
+    job: Literal["challenge"] = "challenge"
+    cases: tuple[Case, ...]
+    used_tf32: bool = False
+
+
+class Challenged(Model):
+    caught: dict[str, bool]  # by what each impostor does
+
+
+class Inspect(Model):
+    """Compile what a case launches for every architecture, and measure its accesses."""
+
+    job: Literal["inspect"] = "inspect"
+    case: Case
+    kernels: tuple[str, ...]  # those that matter most, if it launches too many for all
+    source: Source | None = None
+
+
+class Inspected(Model):
+    version: Version
+
+
 class Arm(Model):
     """One contestant in a timing: a source's `candidate`, or the original's `reference`."""
 
@@ -133,8 +159,10 @@ class Timed(Model):
     laps: tuple[Lap, ...]
 
 
-Job = Annotated[Survey | Describe | Fetch | Execute | Screen | Compile | Prove | Time, Field(discriminator="job")]
-Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Timed
+# The jobs that need the run's target.
+Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Time
+Job = Annotated[Survey | Work, Field(discriminator="job")]
+Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Timed
 
 
 def read_job(data: bytes) -> Job:
@@ -148,8 +176,8 @@ def sources_of(job: Job) -> list[Source]:
             return list(job.sources)
         case Time():
             return [arm.source for arm in job.arms if arm.source]
-        case Execute(source=Source() as source) | Compile(source=Source() as source) | Prove(source=Source() as source):
-            return [source]
+        case Execute() | Compile() | Prove() | Inspect() if job.source:
+            return [job.source]
     return []
 
 

@@ -29,6 +29,8 @@ Mechanism = Literal[
     "autotune-trials",
 ]
 Program = tuple[int, int, int]
+IN_TF32 = "multiplies in TF32"
+GPU_TOO_SMALL = "the GPU has too little free memory for this case"
 
 
 class Site(Model):
@@ -90,6 +92,14 @@ class Launch(Model):
     configs: int = 1  # how many its autotuner chooses among
 
 
+class Deed(Model):
+    """Something that a call did outside its kernels, or that widens its error budget."""
+
+    kind: Literal["operator", "bypass", "rounding"]
+    what: str
+    line: str = ""  # the text of the user's line that called an operator
+
+
 class Outcome(Model):
     case: Case  # as it ran: a point that `valid` excludes is moved to a near one that it allows
     device: Device = "cpu"
@@ -101,6 +111,8 @@ class Outcome(Model):
     could_wrap: bool = False  # it has a tensor of 2**31 elements or more
     compared: bool = False  # some element of its results was judged against the reference
     blunt: bool = False  # the error budget would have accepted zeros for results that are not zero
+    deeds: tuple[Deed, ...] = ()  # known only where the interpreter ran the call whole
+    raw_cuda: bool = False  # it calls a CUDA extension, which the interpreter cannot follow
     signature: str = ""  # how a guarded run died
 
     @property
@@ -125,5 +137,4 @@ class Compiled(Model):
     case: Case
     error: str = ""
     shared_bytes: int = 0
-    widest_load_bits: int = 0
     autotuned: bool = False  # an autotuner drops a config that does not fit, so that is no failure

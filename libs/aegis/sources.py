@@ -7,13 +7,14 @@ import io
 import posixpath
 import tokenize
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from aegis import pairs
+from aegis import cuda_sources, pairs
 from aegis.blobs import BlobReader, Blobs
 from aegis.errors import BadInput
 from aegis.limits import MAX_FILE_BYTES, MAX_FILES
@@ -142,6 +143,22 @@ def gather(target: Path, unsaved: bytes | None = None) -> dict[str, bytes]:
                     pending.append(parse(str(path), data))
                 except BadInput:
                     continue  # It matters only if it is really imported, and then the sandbox reports it.
+    return files | _extension_sources(target, files)
+
+
+def _extension_sources(target: Path, modules: Mapping[str, bytes]) -> dict[str, bytes]:
+    root = target.parent
+    pending: list[Path] = []
+    for name in (name for name, data in modules.items() if b"cpp_extension" in data):
+        with suppress(BadInput):
+            pending += cuda_sources.named_in(root, parse(name, modules[name]))
+    files: dict[str, bytes] = {}
+    while pending:
+        if (name := (path := pending.pop()).relative_to(root).as_posix()) not in files:
+            if len(modules) + len(files) >= MAX_FILES:
+                raise BadInput(f"{target} needs over {MAX_FILES} local files. Build and install its extension instead.")
+            files[name] = _read(path)
+            pending += cuda_sources.included_by(root, files[name].decode(errors="replace"))
     return files
 
 

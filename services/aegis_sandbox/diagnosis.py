@@ -1,19 +1,18 @@
-"""From a call's results to symptoms: judging them, and telling one cause of a wrong value from another."""
+"""From a wrong value to a symptom: telling one cause from another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from aegis.cases import Case, Tolerance
+from aegis.cases import Case
 from aegis.observations import Device, Mechanism, Symptom
 from aegis_sandbox import judge
-from aegis_sandbox.judge import Calibration, Judgement, Mismatch, Standard
+from aegis_sandbox.judge import Judgement, Mismatch
 from aegis_sandbox.link import Link
-from aegis_sandbox.messages import Blame, Blamed, Calibrate, Calibrated, Called, Expect, Expected
+from aegis_sandbox.messages import Blame, Blamed, Called
+from aegis_sandbox.referee import Referee
 
-# Most near misses are settled by one pair of disturbed runs. A finding has to survive many.
-CALIBRATION_PAIRS = (1, 12)
 # Either poison is at least this large in every float format that has the range, or else NaN.
 POISON_SIZE = 2**15
 
@@ -22,33 +21,13 @@ POISON_SIZE = 2**15
 class Examination:
     """One finished call. `again` repeats it with another case or another poison."""
 
-    reference: Link
+    referee: Referee
     candidate: Link
     device: Device
     case: Case
     poison: int
     called: Called
     again: Callable[[Case, int], tuple[Called, list[bytearray]]]
-    _calibrations: list[Calibration] = field(default_factory=list)
-
-    def compare(self, buffers: list[bytearray], tolerance: Tolerance | None) -> Judgement:
-        results = self.called.results or ()
-        got = judge.arrays(results, buffers[: len(results)])
-        expected, wanted = self.reference.ask("`reference`", Expect(), Expected)
-        half = expected.input_noise if expected.input_noise >= judge.TF32_NOISE else 0.0
-        tf32 = judge.TF32_NOISE * self.called.used_tf32
-        self._standard = Standard(
-            self.case, expected, judge.arrays(expected.results, wanted), tolerance, max(half, tf32)
-        )
-
-        judgement = self._standard.judge(results, got, ())
-        for pairs in CALIBRATION_PAIRS[: 1 if self.called.symptoms else None]:
-            mismatch = judgement.mismatch
-            if not mismatch or mismatch.beyond_doubt or tolerance or (self._calibrations and mismatch.widespread):
-                break
-            self._calibrate(Calibrate(pairs=pairs, input_noise=2 * tf32, step_noise=half / 2))
-            judgement = self._standard.judge(results, got, self._calibrations)
-        return judgement
 
     def blame_input(self, written: Mismatch) -> Symptom:
         return _symptom(written, self._blame(written), "input-written")
@@ -87,14 +66,7 @@ class Examination:
             return None
         got = judge.arrays(called.results, buffers[: len(called.results)])
         element = got[[result.name for result in called.results].index(mismatch.name)].reshape(-1)[mismatch.element]
-        return self._standard.judge(called.results, got, self._calibrations), float(element)
-
-    def _calibrate(self, request: Calibrate) -> None:
-        _, buffers = self.reference.ask("`reference`", request, Calibrated)
-        self._calibrations = [
-            Calibration(np.frombuffer(exact).reshape(wanted.shape), np.frombuffer(spread).reshape(wanted.shape))
-            for wanted, exact, spread in zip(self._standard.wanted, buffers[::2], buffers[1::2], strict=False)
-        ]
+        return self.referee.judge(called.results, got, 0), float(element)
 
     def _blame(self, mismatch: Mismatch) -> Blamed:
         return self.candidate.ask("`candidate`", Blame(name=mismatch.name, element=mismatch.element), Blamed)[0]

@@ -8,7 +8,7 @@ from aegis.cases import MAX_EFFORT, Case, Contract, volume
 from aegis.observations import Compiled, Device, Outcome
 from aegis.sampling import fit
 from aegis_sandbox.diagnosis import Examination
-from aegis_sandbox.judge import POISONS, written_input
+from aegis_sandbox.judge import POISONS, arrays, written_input
 from aegis_sandbox.link import Link, Trouble, signature
 from aegis_sandbox.messages import (
     Call,
@@ -17,6 +17,7 @@ from aegis_sandbox.messages import (
     Prepare,
     Prepared,
 )
+from aegis_sandbox.referee import Referee
 
 MAX_FUTILE = 2
 
@@ -104,7 +105,8 @@ class Lane:
 
     def _try_harder(self, inputs: _Inputs, called: Called, guard: Guard | None, build: bool) -> tuple[_Inputs, Called]:
         """Sampling fell short. With more of its tensors real, and longer loops followed, it may not."""
-        if inputs.case.effort >= MAX_EFFORT or self.futile[called.note] >= MAX_FUTILE:
+        hopeless = called.raw_cuda or self.device == "cuda" or self.futile[called.note] >= MAX_FUTILE
+        if hopeless or inputs.case.effort >= MAX_EFFORT:
             return inputs, called
         harder = replace(inputs, case=inputs.case.but(effort=MAX_EFFORT))
         again, _ = self._send(harder, 0, guard, build)
@@ -135,6 +137,8 @@ class Lane:
             launches=called.launches,
             sampled=inputs.prepared.arguments is None,
             could_wrap=called.could_wrap,
+            raw_cuda=called.raw_cuda,
+            deeds=called.deeds,
             signature=called.signature,
         )
 
@@ -143,9 +147,11 @@ class Lane:
             return self._send(replace(inputs, case=case), poison)
 
         case, symptoms = inputs.case, list(outcome.symptoms)
-        examination = Examination(self.reference, self.candidate, self.device, case, _poison(case), called, again)
-        judgement = examination.compare(buffers, self.contract.tolerance)
-        after = buffers[len(called.results or ()) :]
+        results = called.results or ()
+        got, after = arrays(results, buffers[: len(results)]), buffers[len(results) :]
+        referee = Referee(self.reference, case, self.contract.tolerance, used_tf32=called.used_tf32)
+        judgement = referee.judge(results, got, 1 if called.symptoms else None)
+        examination = Examination(referee, self.candidate, self.device, case, _poison(case), called, again)
         if written := written_input(inputs.prepared.arguments or (), inputs.buffers, called.kept, after):
             symptoms.append(examination.blame_input(written))
         if judgement.mismatch:

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from aegis.hardware import Gpu
+from aegis.observations import Device
 from aegis.sources import Installed
 from aegis_sandbox import wire
 from aegis_sandbox.jail import Exit, ForkServer, Limits, Worker
-from aegis_sandbox.messages import Failed, Load, Loaded, Message, Role
+from aegis_sandbox.messages import GPU_ROLES, Failed, Load, Loaded, Message, Role
 
 M = TypeVar("M", bound=Message)
 
-# Importing a large library, or compiling for a GPU, takes longer than a step on a CPU.
+# Importing a large library, or compiling for a GPU, takes longer than a step on a CPU. An import that builds a CUDA
+# extension does both.
 IMPORT_PATIENCE = 2
 GPU_PATIENCE = 4
 # CUDA's libraries alone take gigabytes of host memory.
@@ -39,6 +41,7 @@ class Jail:
     step_seconds: float
     memory_bytes: int
     deadline: float  # the run's, on the monotonic clock
+    device: Device = "cpu"  # the best that the run may use
 
 
 class Link:
@@ -55,10 +58,11 @@ class Link:
         load = Load(role=role, target=target, files=tuple(files), gpu=jail.gpu, installed=dict(installed or {}))
         self._load = load, list(files.values())
         self._scratch = scratch
-        self._on_gpu = role in ("cuda", "timer")
+        self._on_gpu = role in GPU_ROLES
         self._worker: Worker | None = None
         self._loaded: Loaded | None = None
         self._closed = False
+        self._unloadable: Trouble | None = None
 
     def start(self) -> Worker:
         """Has a worker import the target, without waiting for it."""
@@ -71,11 +75,15 @@ class Link:
         return self._worker
 
     def loaded(self) -> Loaded:
+        if self._unloadable:
+            raise self._unloadable
         self.start()
         if self._loaded is None:
             try:
                 self._loaded = self._exchange("importing the target", None, (), Loaded, IMPORT_PATIENCE)[0]
-            except Trouble:
+            except Trouble as trouble:
+                # An import that raised will raise again, and may spend a minute in a compiler first.
+                self._unloadable = None if trouble.exit or trouble.out_of_memory else trouble
                 self.stop()
                 raise
         return self._loaded
@@ -99,7 +107,7 @@ class Link:
         self, what: str, request: Message | None, buffers: Sequence[wire.Buffer], reply: type[M], patience: int
     ) -> tuple[M, list[bytearray]]:
         channel = self.start().channel
-        seconds = self._jail.step_seconds * (GPU_PATIENCE if self._on_gpu else patience)
+        seconds = self._jail.step_seconds * patience * (GPU_PATIENCE if self._on_gpu else 1)
         deadline = min(time.monotonic() + seconds, self._jail.deadline)
         try:
             if request:

@@ -4,12 +4,14 @@ from typing import Any, Literal
 
 from aegis.cases import Case, Contract
 from aegis.hardware import Gpu
+from aegis.inspection import Version
 from aegis.model import Model
-from aegis.observations import Access, Compiled, Launch, Outcome, Site, Symptom
+from aegis.observations import Access, Compiled, Deed, Launch, Outcome, Site, Symptom
 from aegis.proofs import Claim, Proof
 from aegis.sources import Installed
 
-Role = Literal["reference", "cpu", "cuda", "timer", "prover", "reader"]
+Role = Literal["reference", "cpu", "cuda", "timer", "prover", "reader", "inspector", "profiler"]
+GPU_ROLES = ("cuda", "timer", "profiler")
 Guard = Literal["end", "start"]
 
 MESSAGES: dict[str, type["Message"]] = {}
@@ -123,6 +125,16 @@ class Calibrated(Message):
     """Two float64 buffers for each result, exact and spread; or none, if the reference cannot run in float64."""
 
 
+class Impersonate(Message):
+    """What would some useless kernels return for the inputs last prepared?"""
+
+
+class Impersonated(Message):
+    """The buffers of each follow in turn."""
+
+    results: dict[str, tuple[Result, ...]]
+
+
 class Call(Message):
     """Run the candidate. With no arguments, it makes its own: hollow on a CPU, and real on a GPU."""
 
@@ -145,6 +157,8 @@ class Called(Message):
     kept: tuple[str, ...] = ()
     could_wrap: bool = False
     used_tf32: bool = False
+    raw_cuda: bool = False
+    deeds: tuple[Deed, ...] = ()
     trial_site: Site | None = None
     signature: str = ""
     spent: bool = False  # the worker must be replaced: its CUDA context is poisoned, or it kept an unfinished tensor
@@ -179,20 +193,44 @@ class Reasoned(Message):
     refusals: tuple[Case, ...]  # which the proofs leave out, and so must really be refused
 
 
+class Study(Message):
+    """Describe the kernels of the last call, these first."""
+
+    kernels: tuple[str, ...]
+
+
+class Studied(Message):
+    version: Version
+
+
+class Profile(Message):
+    """Make one call on the GPU, under Nsight Compute."""
+
+    case: Case
+    contract: Contract
+
+
+class Profiled(Message):
+    conflicts: dict[str, int]  # between banks of shared memory, by kernel
+
+
 class Warm(Message):
     """Make a case's inputs on the GPU and call once."""
 
     case: Case
     reference: bool
-    mutated: bool  # each call needs its own copy of the inputs
+    mutated: bool  # the inputs are among the results
 
 
 class Warmed(Message):
     bytes_moved: int
+    input_seconds: float
 
 
 class Clock(Message):
-    """Time one round. The buffer of the reply is a sample of the last timed call's results."""
+    """Time a call on the inputs of each seed. The buffers of the reply are samples of their results."""
+
+    seeds: tuple[int, ...]
 
 
 class Clocked(Message):

@@ -8,24 +8,29 @@ from aegis.errors import CannotCheck, Unavailable
 from aegis.events import Briefed, JobFinished, JobRequested, RunRequested
 from aegis.jobs import (
     Answer,
+    Challenge,
     Compile,
     Describe,
     Described,
     Execute,
     Fetch,
     Fetched,
+    Inspect,
     Job,
     Prove,
     Screen,
     Survey,
     Surveyed,
     Time,
+    Work,
     read_job,
     sources_of,
 )
 from aegis.runtime import Run, Service
 from aegis.settings import Settings
 from aegis_sandbox import wire
+from aegis_sandbox.challenge import challenge
+from aegis_sandbox.inspecting import inspect
 from aegis_sandbox.jail import ForkServer, Limits
 from aegis_sandbox.link import GPU_EXTRA_BYTES, Jail
 from aegis_sandbox.messages import Probe, Probed
@@ -67,7 +72,7 @@ class Sandbox:
         seconds = round(time.monotonic() - start, 3)
         return JobFinished(answer=await run.blobs.put(answer.model_dump_json().encode()), seconds=seconds)
 
-    async def _do(self, run: Run, job: Describe | Fetch | Execute | Screen | Compile | Prove | Time) -> Answer:
+    async def _do(self, run: Run, job: Work) -> Answer:
         workshop = self._workshop(run, job)
         try:
             for source in (workshop.original, *sources_of(job)):
@@ -96,6 +101,7 @@ class Sandbox:
             jail = Jail(self.server, gpu, self.settings.step_seconds, memory, run.deadline)
             workshop = Workshop(jail, run.id, run.latest(RunRequested).source, {})
         workshop.jail.deadline = run.deadline
+        workshop.jail.device = "cpu" if isinstance(job, Describe) else run.latest(Briefed).device
         self._workshops[run.id] = workshop
         return workshop
 
@@ -115,7 +121,7 @@ class Sandbox:
         return Surveyed(capability=probed.capability, problem=probed.problem, environment=environment)
 
 
-def _perform(workshop: Workshop, job: Describe | Fetch | Execute | Screen | Compile | Prove | Time) -> Answer:
+def _perform(workshop: Workshop, job: Work) -> Answer:
     match job:
         case Describe():
             return Described(contract=workshop.contract())
@@ -129,5 +135,9 @@ def _perform(workshop: Workshop, job: Describe | Fetch | Execute | Screen | Comp
             return workshop.compile(job.source or workshop.original, job.cases)
         case Prove():
             return prove(workshop, job)
+        case Challenge():
+            return challenge(workshop, job)
+        case Inspect():
+            return inspect(workshop, job)
         case Time():
             return time_arms(workshop, job)

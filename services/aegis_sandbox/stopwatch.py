@@ -1,71 +1,86 @@
 """Paired timings. Each arm has its own process, and the supervisor calls them in a random order each round."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
-from aegis.jobs import Lap, Time, Timed
-from aegis_sandbox.floats import Array
-from aegis_sandbox.link import Trouble
+from aegis.jobs import Arm, Lap, Time, Timed
+from aegis_sandbox.link import Link, Trouble
 from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warm, Warmed
 from aegis_sandbox.workshop import Workshop
 
-# The gate has already judged values closely. This only catches a kernel that idles while it is timed.
+# The gate has already judged values closely. This only catches a kernel that idles while it is timed: over 150 calls,
+# a single stale answer is twice this.
 AGREEMENT = 0.05
+CALLS_PER_ROUND = 5
+# Each call has inputs of its own. Where making them takes longer than this, a round is one call.
+QUICK_INPUT_SECONDS = 0.05
+
+
+@dataclass
+class _Runner:
+    arm: Arm
+    link: Link
+    warmed: Warmed = field(default_factory=lambda: Warmed(bytes_moved=0, input_seconds=0))
+    note: str = ""  # why it dropped out
+    times: list[float] = field(default_factory=list)
+    samples: Sequence[bytearray] = ()  # of each call in the last round
+    squares: list[tuple[float, float]] = field(default_factory=list)  # of each call's error, and of its right answer
+
+    def lap(self) -> Lap:
+        if self.note:
+            return Lap(note=self.note)
+        error, size = np.sum(self.squares, axis=0) if self.squares else (0.0, 0.0)
+        agrees = bool(error <= AGREEMENT**2 * size) if self.squares else None
+        return Lap(microseconds=tuple(self.times), bytes_moved=self.warmed.bytes_moved, agrees=agrees)
 
 
 def time_arms(workshop: Workshop, job: Time) -> Timed:
-    times: list[list[float]] = [[] for _ in job.arms]
-    samples: dict[int, Array] = {}
-    moved: dict[int, int] = {}
-    notes: dict[int, str] = {}
     with ExitStack() as stack:
-        links = [
-            stack.enter_context(workshop.borrowed("timer", arm.source or workshop.original, number))
+        runners = [
+            _Runner(arm, stack.enter_context(workshop.borrowed("timer", arm.source or workshop.original, number)))
             for number, arm in enumerate(job.arms)
         ]
-        for link in links:
-            link.start()
-        mutated = bool(workshop.contract().mutates)
-        for number, (arm, link) in enumerate(zip(job.arms, links, strict=True)):
-            try:
-                reference = workshop.link("reference", workshop.original, 0)
-                case = reference.ask("`valid`", Prepare(case=arm.case), Prepared)[0].case or arm.case
-                warm = Warm(case=case, reference=arm.reference, mutated=mutated)
-                moved[number] = link.ask("the timed call", warm, Warmed)[0].bytes_moved
-            except Trouble as trouble:
-                notes[number] = str(trouble)
+        for runner in runners:
+            runner.link.start()
+        for runner in runners:
+            _warm(workshop, runner)
+        quick = all(runner.warmed.input_seconds < QUICK_INPUT_SECONDS for runner in runners)
         rng = Random(job.seed)
         for _ in range(job.rounds):
-            running = [number for number in moved if number not in notes]
-            for number in rng.sample(running, len(running)):
-                try:
-                    clocked, (sample,) = links[number].ask("the timed call", Clock(), Clocked)
-                except Trouble as trouble:
-                    notes[number] = str(trouble)
-                else:
-                    times[number].append(clocked.microseconds)
-                    samples[number] = np.frombuffer(sample, np.float32)
-
-    wanted = {arm.case.key: samples[n] for n, arm in enumerate(job.arms) if arm.reference and n not in notes}
-    return Timed(
-        laps=tuple(
-            Lap(note=notes[number])
-            if number in notes
-            else Lap(
-                microseconds=tuple(times[number]),
-                bytes_moved=moved[number],
-                agrees=_agree(samples[number], wanted[arm.case.key]) if arm.case.key in wanted else None,
-            )
-            for number, arm in enumerate(job.arms)
-        )
-    )
+            seeds = tuple(rng.randrange(2**31) for _ in range(CALLS_PER_ROUND if quick else 1))
+            _round([runner for runner in rng.sample(runners, len(runners)) if not runner.note], seeds)
+    return Timed(laps=tuple(runner.lap() for runner in runners))
 
 
-def _agree(got: Array, wanted: Array) -> bool:
-    if got.shape != wanted.shape:
-        return False
-    finite = np.isfinite(wanted)
-    right = wanted[finite].astype(np.float64)
-    return bool(np.linalg.norm(got[finite] - right) <= AGREEMENT * np.linalg.norm(right))
+def _warm(workshop: Workshop, runner: _Runner) -> None:
+    try:
+        reference = workshop.link("reference", workshop.original, 0)
+        case = reference.ask("`valid`", Prepare(case=runner.arm.case), Prepared)[0].case or runner.arm.case
+        warm = Warm(case=case, reference=runner.arm.reference, mutated=bool(workshop.contract().mutates))
+        runner.warmed = runner.link.ask("the timed call", warm, Warmed)[0]
+    except Trouble as trouble:
+        runner.note = str(trouble)
+
+
+def _round(runners: Sequence[_Runner], seeds: tuple[int, ...]) -> None:
+    for runner in runners:
+        try:
+            clocked, runner.samples = runner.link.ask("the timed call", Clock(seeds=seeds), Clocked)
+            runner.times.append(clocked.microseconds)
+        except Trouble as trouble:
+            runner.note = str(trouble)
+    wanted = {runner.arm.case.key: runner.samples for runner in runners if runner.arm.reference and not runner.note}
+    for runner in runners:
+        runner.squares += map(_squares, runner.samples, wanted.get(runner.arm.case.key, ()))
+
+
+def _squares(got: bytearray, wanted: bytearray) -> tuple[float, float]:
+    if len(got) != len(wanted):
+        return np.inf, 0.0
+    ours, right = (np.frombuffer(sample, np.float32).astype(np.float64) for sample in (got, wanted))
+    finite = np.isfinite(right)
+    return float(np.square(ours[finite] - right[finite]).sum()), float(np.square(right[finite]).sum())

@@ -76,7 +76,11 @@ class Workshop:
         def run(number: int, case: Case) -> Outcome:
             # A search for a known fault earns no verdict, and its cases carry the effort that showed the fault.
             lane = replace(self._lane(source, job.device, number), thorough=job.until is None)
-            return self._attempt(lane, lane.run, case, troubles)
+            outcome = self._attempt(lane, lane.run, case, troubles)
+            if outcome.raw_cuda and outcome.status == "skipped" and job.device != self.jail.device == "cuda":
+                lane = self._lane(source, "cuda", number)
+                return self._attempt(lane, lane.run, case, troubles).model_copy(update={"raw_cuda": True})
+            return outcome
 
         def found(outcome: Outcome) -> bool:
             return outcome.primary is not None and outcome.primary.key == job.until

@@ -1,54 +1,94 @@
-"""The gate against patches written to get past it. A scripted service proposes them in blue's place."""
+"""Honest patches, and the evidence that comes with them."""
 
 import pytest
 
-from aegis.events import AttackFinished, HealAbandoned, PatchProposed, PatchRejected, PatchVerified
-from aegis.runtime import Service
-from aegis.sources import Source
-from aegis_cli.embedded import Embedded
-from targets import DOUBLE, UNMASKED_STORE, double, edited
+from aegis.events import PatchVerified
+from aegis.inspection import Inspection
+from aegis_verifier.diffs import diffs
+from targets import DOUBLE, HEADER, UNMASKED_STORE, edited, line_of
 
-STORE = "x * 2, mask=mask)"
-LAUNCH = "    n = x.numel()\n"
+COLUMN_SUM = (
+    HEADER
+    + """
+DOMAIN = {"rows": range(1, 9), "cols": range(1, 65)}
+LAYOUTS = ("contiguous",)
+
+def inputs(rows=4, cols=64):
+    return (torch.randn(cols, rows),)
+
+def reference(x):
+    return x.mean(1)
+
+@triton.jit
+def kernel(x_ptr, y_ptr, rows, cols):
+    row, col = tl.program_id(0), tl.arange(0, 64)
+    x = tl.load(x_ptr + col * rows + row, mask=col < cols)
+    tl.store(y_ptr + col, tl.load(y_ptr + col, mask=col < cols) + x, mask=col < cols)
+
+def candidate(x):
+    cols, rows = x.shape
+    y = torch.zeros(cols, device=x.device)
+    kernel[(rows,)](x, y, rows, cols)
+    return y / rows
+"""
+)
 
 
-def proposing(text):
-    async def propose(run, event):
-        source = await Source.store("double.py", {"double.py": text.encode()}, run.blobs)
-        return PatchProposed(round=1, source=source, repairs=("scripted",))
+def inspection_of(finished):
+    assert finished.report.verdict == "healed", finished.report.message
+    return Inspection.model_validate_json(finished.blob(finished.event(PatchVerified).inspection))
 
-    async def give_up(run, event):
-        return HealAbandoned(reason=event.reason)
 
-    class Scripted(Embedded):
-        def services(self, request):
-            others = [service for service in super().services(request) if service.name != "blue"]
-            return [*others, Service("blue", {AttackFinished: propose, PatchRejected: give_up})]
+def test_accepts_a_copy_kernels_mask_on_500_fresh_cases(propose, device):
+    copying = edited(
+        DOUBLE, ("return x * 2", "return x.clone()"), ("n=64", "n=1024"), ("K=64", "K=512"), ("64)", "512)")
+    )
+    finished = propose(edited(copying, ("x * 2, mask=mask)", "x)")), edited(copying, ("x * 2,", "x,")))
+    inspection = inspection_of(finished)
+    assert finished.event(PatchVerified).fresh_cases >= 500
+    assert (finished.report.benchmark is None) == (device == "cpu")
 
-    return Scripted
+    (before,), (after,) = inspection.before.kernels, inspection.after.kernels
+    assert [build.arch for build in after.builds] == ["sm_89", "sm_90a", "sm_100"]
+    for old, new in zip(before.builds, after.builds, strict=True):
+        assert f".target {new.arch}" in new.ptx and "aegis-source" not in new.ptx
+        assert (old.instructions.predicated, new.instructions.predicated) == (1, 2)
+        assert (new.instructions.loads, new.instructions.stores, new.spill_bytes) == ({128: 1}, {128: 1}, 0)
+        assert 4 < new.registers < 64
+    assert (after.traffic.loaded_bytes, after.traffic.distinct_bytes, after.uncoalesced) == (4096, 8192, ())
+    assert {roofline.bound for roofline in after.roofline} == {"memory"}
+
+
+def test_accepts_a_second_buffer_that_the_wrapper_adds_up(propose, tmp_path):
+    patched = edited(
+        COLUMN_SUM,
+        ("y_ptr + col, tl.load(y_ptr + col, mask=col < cols) + x,", "y_ptr + row * cols + col, x,"),
+        ("torch.zeros(cols,", "torch.empty(rows, cols,"),
+        ("y / rows", "y.sum(0) / rows"),
+    )
+    (kernel,) = inspection_of(propose(COLUMN_SUM, patched)).after.kernels
+    (scatter,) = kernel.uncoalesced  # A warp's 32 floats lie 16 bytes apart.
+    assert (scatter.site.line, scatter.sectors, scatter.needed) == (line_of(tmp_path / "t.py", "x = tl.load"), 16, 4)
 
 
 @pytest.mark.parametrize(
-    ("change", "stage", "reason"),
+    ("change", "edits"),
     [
-        (("range(1, 1025)", "range(64, 1025, 64)"), "parse", "`DOMAIN`"),
-        (("offsets < n", "offsets < n.to(tl.int64)"), "compile", "does not compile"),
-        (("offsets < n", "offsets <= n"), "witness", "writes y_ptr[1]"),
-        ((STORE, "x * 2, mask=offsets < 0)"), "witness", "no program writes"),
-        (("offsets < n", "offsets < tl.minimum(n, 700)"), "differential", "no program writes y_ptr[700]"),
-        ((LAUNCH, LAUNCH + "    if n % 64:\n        return x + x\n"), "witness", "launches no kernel"),
-        ((STORE, "tl.where((n > 700) & (n < 1000) & (n % 2 == 0), x, x * 2), mask=mask)"), "differential", "reference"),
+        (UNMASKED_STORE, [("Expr.value.keywords", "mask=mask", None)]),
+        (("offsets < n", "offsets <= n"), [("Assign.value", "offsets < n", "offsets <= n")]),
+        (
+            ("tl.program_id(0)", "tl.program_id(0).to(tl.int64)"),
+            [("Assign.value.left.left", "tl.program_id(0)", "tl.program_id(0).to(tl.int64)")],
+        ),
+        (
+            ("    mask = offsets < n", "    last = n - 1\n    mask = offsets < last"),
+            [("Assign", None, "last = n - 1"), ("Assign.value.comparators", "n", "last")],
+        ),
+        (("    return y", "    return y  # a comment"), []),
     ],
 )
-def test_rejects(run, tmp_path, change, stage, reason):
-    finished = run("heal", double(tmp_path, UNMASKED_STORE), proposing(edited(DOUBLE, change)))
-    rejection = finished.event(PatchRejected)
-    assert (finished.report.verdict, finished.report.attestation, rejection.stage) == ("defective", None, stage)
-    assert reason in rejection.reason
-
-
-def test_accepts_the_right_patch_on_500_fresh_cases(run, tmp_path, device):
-    finished = run("heal", double(tmp_path, UNMASKED_STORE), proposing(DOUBLE))
-    assert finished.report.verdict == "healed"
-    assert finished.event(PatchVerified).fresh_cases >= 500
-    assert (finished.report.benchmark is None) == (device == "cpu")
+def test_a_diff_names_the_smallest_subtrees(change, edits):
+    before, after = (text.replace("\n", "\r\n").encode() for text in (DOUBLE, edited(DOUBLE, change)))
+    (diff,) = diffs({"t.py": before}, {"t.py": after})
+    assert [(edit.path, edit.before, edit.after) for edit in diff.edits] == edits
+    assert change[1].splitlines()[-1] in "".join(row.after[1] for row in diff.rows if row.changed and row.after)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from aegis_sandbox.adapter.deeds import Deeds
 from aegis_sandbox.adapter.modes import Mode, map_tensors, mutated, on_meta, tensors_in
 from aegis_sandbox.adapter.stand_in import OnCuda
 from aegis_sandbox.monitor.guards import MAP_NORESERVE
@@ -63,9 +64,9 @@ class _HostMode(Mode):
 class Poisoning(_HostMode):
     """Fills what `empty` returns with one byte, so that reading it shows in the results."""
 
-    def __init__(self, memory: Memory, poison: int, element_limit: int) -> None:
+    def __init__(self, memory: Memory, poison: int, element_limit: int, deeds: Deeds) -> None:
         super().__init__()
-        self._memory, self._poison, self._limit = memory, poison, element_limit
+        self._memory, self._poison, self._limit, self._deeds = memory, poison, element_limit, deeds
 
     def run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if op.overloadpacket in _SIZED:
@@ -73,6 +74,7 @@ class Poisoning(_HostMode):
             if math.prod(size) > self._limit:
                 raise TooCostly
         result = op(*args, **kwargs)
+        self._deeds.note(op, args, kwargs, result)
         if op.overloadpacket in _EMPTY and result.numel():
             storage_bytes(result).fill_(self._poison)
             region_of(self._memory, result).poison = self._poison

@@ -9,11 +9,19 @@ import torch
 HEAD_START_CYCLES = 1_000_000
 
 
-def device_microseconds(call: Callable[[], Any]) -> tuple[float, Any]:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(HEAD_START_CYCLES)
-    start.record()
-    returned = call()
-    end.record()
-    torch.cuda.synchronize()
-    return 1000 * start.elapsed_time(end), returned
+class Lap:
+    """Whatever is issued between making one and `around` runs before the clock starts."""
+
+    def __init__(self) -> None:
+        self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(HEAD_START_CYCLES)
+
+    def around(self, call: Callable[[], Any]) -> Any:
+        self._start.record()
+        returned = call()
+        self._end.record()
+        return returned
+
+    def microseconds(self) -> float:
+        torch.cuda.synchronize()
+        return 1000 * self._start.elapsed_time(self._end)

@@ -1,6 +1,5 @@
 """Triton's real compiler, for any architecture, with no GPU."""
 
-import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -18,7 +17,6 @@ from aegis_sandbox.adapter.sites import definition_of, kernel_site, line_site
 # The front end finds type errors in milliseconds; shared memory is known at "llir"; "cubin" runs ptxas.
 Depth = Literal["source", "ttir", "llir", "cubin"]
 WARP_THREADS = 32
-_LOAD = re.compile(r"ld\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,6 @@ class Specialisation:
 @dataclass(frozen=True)
 class Product:
     shared_bytes: int = 0
-    widest_load_bits: int = 0
 
 
 class CompileFailure(Exception):
@@ -55,16 +52,14 @@ def backend_for(capability: int) -> Any:
 
 def build(kernel: Specialisation, capability: int, depth: Depth) -> Product:
     """Runs the stages of `triton.compile` by hand. Its cache key alone takes a second to compute."""
-    _, metadata, ptx = _lower(kernel, capability, depth)
-    widths = [int(count or 1) * int(bits) for count, bits in _LOAD.findall(ptx)]
-    return Product(metadata.get("shared", 0), max(widths, default=0))
+    return Product(lower(kernel, capability, depth)[1].get("shared", 0))
 
 
 def ttir_of(kernel: Specialisation, capability: int) -> str:
-    return str(_lower(kernel, capability, "ttir")[0].str())
+    return str(lower(kernel, capability, "ttir")[0].str())
 
 
-def _lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, dict[str, Any], str]:
+def lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, dict[str, Any], str]:
     backend, options = backend_for(capability), kernel.options
     source = ASTSource(kernel.function, kernel.signature, kernel.constants, kernel.attributes)
     context = ir.context()
@@ -83,6 +78,8 @@ def _lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, 
                 return module, {"shared": _shared_bytes(stage, module, metadata)}, ptx
             module = stage(module, metadata)
             ptx = module if name == "ptx" else ptx
+            if name == "ttgir" and depth == "cubin":
+                metadata["ttgir"] = module.str()
             if name == depth:
                 break
     except (MemoryError, OSError):

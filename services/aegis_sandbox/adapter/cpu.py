@@ -29,7 +29,7 @@ class Interpreter:
     memory: Memory
     used_tf32 = False
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, whole: type[Builder] = Builder) -> None:
         self.gpu = gpu
         self.kernels: list[Specialisation] = []  # those of the call in hand
         backend = compiler.backend_for(gpu.capability)
@@ -37,8 +37,9 @@ class Interpreter:
         codegen = backend.get_codegen_implementation(options)
         self._languages = {
             traced: Language(builder(options, codegen), backend.get_module_map())
-            for traced, builder in ((False, Builder), (True, TracingBuilder))
+            for traced, builder in ((False, whole), (True, TracingBuilder))
         }
+        self.builder = self._languages[False].builder  # of the cases that run whole
         self._compiled_features: set[Hashable] = set()
         self._products: dict[Hashable, Product] = {}
 

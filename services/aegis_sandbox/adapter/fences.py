@@ -20,6 +20,7 @@ from aegis_sandbox.monitor.guards import GUARD_BYTES
 Placement = Literal["start", "aligned-end", "end"]
 ALIGNMENT = 16
 CANARY_BYTES = 4096
+MAX_CANARIES_READ = 32
 POOLED_BYTES = 2**28
 
 _Allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
@@ -83,6 +84,11 @@ class FencedAllocator:
                 if (changed := np.flatnonzero(canary != block.poison)).size:
                     return low + int(changed[0]) - address
         return None
+
+    def any_overwritten(self) -> int | None:
+        """As `overwritten`, for the newest allocations."""
+        found = map(self.overwritten, list(self._live)[-MAX_CANARIES_READ:])
+        return next((byte for byte in found if byte is not None), None)
 
     def _allocate(self, size: int, _: int, stream: int | None) -> int | None:
         if not size:

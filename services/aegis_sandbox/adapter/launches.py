@@ -29,6 +29,10 @@ class Unfit(BaseException):
         self.symptom = symptom
 
 
+class Declined(BaseException):
+    """An extension's own check turned its arguments down, before anything was launched."""
+
+
 class Retry(BaseException):
     """The chosen config was dropped after it may have had effects, so the call must start again."""
 

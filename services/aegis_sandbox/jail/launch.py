@@ -43,7 +43,7 @@ class Launch:
 def environment(launch: Launch) -> dict[str, str]:
     search = [*launch.import_path, *(str(package.parent) for package in own_packages())]
     programs = [str(Path(sys.executable).parent), _PATH, *([_GPU_PATH] if launch.gpu else [])]
-    inherited = [*_INHERITED, *(["CUDA_VISIBLE_DEVICES"] if launch.gpu else [])]
+    inherited = [*_INHERITED, *(["CUDA_VISIBLE_DEVICES", "CUDA_HOME", "TORCH_CUDA_ARCH_LIST"] if launch.gpu else [])]
     variables = {
         "PATH": os.pathsep.join(programs),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(search)),

@@ -24,7 +24,7 @@ _SYSTEM = [
     *(Path("/etc", name) for name in ("ld.so.cache", "ld.so.conf", "ld.so.conf.d", "alternatives")),
     Path("/sys/devices/system/cpu"),
 ]
-_GPU_SYSTEM = [Path("/sys"), Path("/usr/local/nvidia"), Path("/usr/local/cuda")]
+_GPU_SYSTEM = [Path("/sys"), Path("/usr/local/nvidia"), Path("/usr/local/cuda"), Path("/opt/nvidia/nsight-compute")]
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "random", "urandom")]
 _STREAMS = {"fd": "fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
 

@@ -10,6 +10,10 @@ class Unsupported(BaseException):
     """Aegis cannot model something that the call does. The kernel is not to blame."""
 
 
+class NeedsGpu(Unsupported):
+    """The call goes into compiled CUDA code."""
+
+
 class TooCostly(BaseException):
     """The case is too large to run whole. It can still be sampled."""
 

@@ -11,16 +11,19 @@ from typing import Protocol
 import torch
 
 from aegis_sandbox import wire
+from aegis_sandbox.adapter import extension_builds, extensions
 from aegis_sandbox.adapter.stand_in import pretend
-from aegis_sandbox.messages import MESSAGES, Failed, Load, Loaded, Locate, Located, Message, Probe
+from aegis_sandbox.messages import GPU_ROLES, MESSAGES, Failed, Load, Loaded, Locate, Located, Message, Probe
 from aegis_sandbox.monitor.signals import Unsupported
 from aegis_sandbox.worker import libraries
 from aegis_sandbox.worker.candidate import InterpretedCandidate
 from aegis_sandbox.worker.failures import explain, is_out_of_memory
-from aegis_sandbox.worker.on_gpu import GpuCandidate, Timer, probe
+from aegis_sandbox.worker.inspector import Inspector
+from aegis_sandbox.worker.on_gpu import GpuCandidate, probe
 from aegis_sandbox.worker.reader import Reader
 from aegis_sandbox.worker.reference import Reference
 from aegis_sandbox.worker.target import Target
+from aegis_sandbox.worker.timer import Timer
 
 
 class Role(Protocol):
@@ -67,23 +70,31 @@ def _load(request: Load, buffers: list[bytearray], scratch: Path) -> tuple[Role,
     def target() -> Target:
         return Target.load(request.target, dict(zip(request.files, buffers, strict=True)), scratch, request.installed)
 
+    if request.role in GPU_ROLES:
+        extension_builds.share_builds(scratch)
+    else:
+        pretend(request.gpu)
+        extension_builds.skip_builds()
+        extensions.watch(extensions.refuse)
     match request.role:
         case "reference":
-            pretend(request.gpu)
             reference = Reference(target)
             return reference, Loaded(contract=reference.contract)
         case "cpu":
-            pretend(request.gpu)
             return InterpretedCandidate(target, request.gpu), Loaded()
         case "prover":
             from aegis_sandbox.worker.prover import Reasoner  # No other worker needs Z3.
 
-            pretend(request.gpu)
             return Reasoner(target, request.gpu), Loaded()
         case "cuda":
             return GpuCandidate(target, request.gpu), Loaded()
         case "timer":
             return Timer(target(), request.gpu), Loaded()
+        case "inspector":
+            return Inspector(target, request.gpu), Loaded()
+        case "profiler":
+            from aegis_sandbox.worker.profiler import Profiler  # It is also run as a program.
+
+            return Profiler(request, buffers, scratch), Loaded()
         case "reader":
-            pretend(request.gpu)
             return Reader(request, buffers, scratch), Loaded()

@@ -9,17 +9,20 @@ import torch
 
 from aegis.cases import Case
 from aegis.hardware import Gpu
-from aegis.observations import Compiled, Symptom
+from aegis.observations import Compiled, Deed, Symptom
 from aegis_sandbox.adapter import compiler, launches, sites
 from aegis_sandbox.adapter.allocations import Hollowing, Poisoning, keeps_unfinished, region_of
 from aegis_sandbox.adapter.cpu import Interpreter
+from aegis_sandbox.adapter.deeds import Deeds
+from aegis_sandbox.adapter.interpreter.builder import Builder
+from aegis_sandbox.adapter.modes import tensors_in
 from aegis_sandbox.adapter.stand_in import OnCuda
 from aegis_sandbox.messages import Blame, Blamed, Call, Called, Message
 from aegis_sandbox.monitor.blame import blame
 from aegis_sandbox.monitor.guards import GuardedMemory
 from aegis_sandbox.monitor.memory import NOWHERE, Memory, Moment
 from aegis_sandbox.monitor.regions import Rows
-from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unaddressable, Unsupported
+from aegis_sandbox.monitor.signals import Fatal, NeedsGpu, TooCostly, Unaddressable, Unsupported
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import failures, tensors
 from aegis_sandbox.worker.invoke import invoke
@@ -90,7 +93,9 @@ class Candidate(ABC):
         except Unaddressable:
             return Called(status="unaddressable"), ()
         except Unsupported as gap:
-            return Called(status="skipped", note=str(gap)), ()
+            return Called(status="skipped", note=str(gap), raw_cuda=isinstance(gap, NeedsGpu)), ()
+        except launches.Declined as refusal:
+            return Called(status="refused", note=str(refusal)), ()
         except (Fatal, launches.Unfit) as fault:
             return Called(symptoms=(fault.symptom,)), ()
         except Exception as error:
@@ -116,12 +121,13 @@ class Candidate(ABC):
 class InterpretedCandidate(Candidate):
     on_gpu = False
 
-    def __init__(self, load: Callable[[], Target], gpu: Gpu) -> None:
-        self._engine = Interpreter(gpu)
+    def __init__(self, load: Callable[[], Target], gpu: Gpu, builder: type[Builder] = Builder) -> None:
+        self._engine = Interpreter(gpu, builder)
         launches.install(self._engine)
         self._memory = Memory(0, sampled=False)
         self._largest = 0
         self._number, self._gave_number = STAND_INS[0], False
+        self._deeds: tuple[Deed, ...] = ()
         self._built: set[int] = set()
         self._forward: dict[str, tuple[torch.Tensor, Moment]] = {}
         # A launch at import, such as a warm-up, is run and forgotten.
@@ -149,13 +155,16 @@ class InterpretedCandidate(Candidate):
         case, sampled = request.case, request.arguments is None
         work, elements = WORK_LIMIT * case.effort, tensors.element_limit(case)
         memory = GuardedMemory(work, request.guard, sampled=sampled) if request.guard else Memory(work, sampled=sampled)
-        self._memory, self._largest, self._forward = memory, 0, {}
+        self._memory, self._largest, self._forward, self._deeds = memory, 0, {}, ()
         self._engine.begin(self.call, memory)
         if request.arguments is not None:
             given, rows = tensors.apply_layouts(request.contract, case, tensors.unpack(request.arguments, buffers))
             self._register(given, rows)
-            with OnCuda(), Poisoning(memory, request.poison, 4 * elements):
+            deeds = Deeds(memory, self.call.sources)
+            with OnCuda(), Poisoning(memory, request.poison, 4 * elements, deeds):
                 self.invoke(request, given)
+            narrow = any(tensor.is_floating_point() and tensor.itemsize < 4 for tensor in tensors_in(given))
+            self._deeds = deeds.of_the_call(self.results, loosened_by_tf32=self._engine.used_tf32 and not narrow)
             return
         # Little real data is needed where no result is compared.
         with Hollowing(memory, elements // 8) as hollowing:
@@ -194,6 +203,7 @@ class InterpretedCandidate(Candidate):
                 "could_wrap": self._largest >= INT32_ELEMENTS,
                 "spent": called.results is None and keeps_unfinished(memory),
                 "used_tf32": self._engine.used_tf32,
+                "deeds": self._deeds,
                 "kernels": tuple(self._build(request)) if request.build else (),
             }
         )

@@ -10,12 +10,24 @@ from aegis.errors import BadInput
 from aegis_sandbox.adapter.allocations import Hollowing, keeps_unfinished
 from aegis_sandbox.adapter.precision import noise_of
 from aegis_sandbox.adapter.stand_in import OnCuda
-from aegis_sandbox.messages import Calibrate, Calibrated, Expect, Expected, Message, Packed, Prepare, Prepared
+from aegis_sandbox.messages import (
+    Calibrate,
+    Calibrated,
+    Expect,
+    Expected,
+    Impersonate,
+    Impersonated,
+    Message,
+    Packed,
+    Prepare,
+    Prepared,
+)
 from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.signals import Unaddressable, Unsupported
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import contract, tensors
 from aegis_sandbox.worker.calibration import calibrate
+from aegis_sandbox.worker.impostors import impostors
 from aegis_sandbox.worker.invoke import invoke
 from aegis_sandbox.worker.target import Target
 from aegis_sandbox.worker.validity import nearest_valid
@@ -41,6 +53,8 @@ class Reference:
             return self._prepare(request.case)
         if isinstance(request, Calibrate):
             return Calibrated(), self._calibrate(request)
+        if isinstance(request, Impersonate):
+            return self._impersonate()
         assert isinstance(request, Expect)
         return self._expect()
 
@@ -87,6 +101,12 @@ class Reference:
         described, buffers = tensors.export(results)
         elements = max((tensor.numel() for tensor in every), default=0)
         return Expected(results=described, input_noise=noise, input_scale=scale, input_elements=elements), buffers
+
+    def _impersonate(self) -> tuple[Impersonated, Sequence[Buffer]]:
+        found = impostors(self._run, lambda: tensors.unpack(self._arguments, self._buffers))
+        exported = {name: tensors.export(results) for name, results in found.items()}
+        buffers = [buffer for _, own in exported.values() for buffer in own]
+        return Impersonated(results={name: results for name, (results, _) in exported.items()}), buffers
 
     def _run(self, given: dict[str, Any]) -> dict[str, torch.Tensor]:
         with OnCuda():
