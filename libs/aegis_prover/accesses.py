@@ -1,5 +1,6 @@
 """Every way that a kernel touches memory. An operation that might, and is not known here, stops the proof."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -7,9 +8,9 @@ from typing import Literal
 
 from aegis_prover.lanes import Demand, Index, Lane, joined
 from aegis_prover.programs import Program
-from aegis_prover.terms import Bool, Int, every, lift, variable
+from aegis_prover.terms import Bool, Int, every, lift
 from aegis_prover.traces import Launch, Pointer
-from aegis_prover.ttir import Block, Op, Unmodelled
+from aegis_prover.ttir import Block, Op, Unmodelled, walk
 
 Verb = Literal["reads", "writes", "updates"]
 
@@ -28,8 +29,11 @@ _THROUGH_DESCRIPTORS: dict[str, Verb] = {
 # These only pass an address on. Whatever then uses it is followed back through them.
 _CARRIERS = frozenset(
     "tt.addptr tt.splat tt.broadcast tt.expand_dims tt.trans tt.reshape tt.join tt.split tt.bitcast arith.select "
-    "tt.make_tensor_descriptor tt.print scf.for scf.if scf.while scf.yield scf.condition cf.br cf.cond_br".split()
+    "tt.make_tensor_descriptor tt.print tt.call tt.return scf.for scf.if scf.while scf.yield scf.condition cf.br "
+    "cf.cond_br".split()
 )
+# Assembly can say that it is pure and still take an address as a number, or end the thread.
+_NOT_ARITHMETIC = re.compile(r"\[|\b(?:exit|ret|call)\b")
 
 
 @dataclass(frozen=True)
@@ -67,20 +71,17 @@ def written_by(launch: Launch) -> frozenset[int]:
 
 
 def _memory_ops(blocks: Sequence[Block]) -> Iterator[Op]:
-    for op in (op for block in blocks for op in block.ops):
+    for op in walk(blocks):
         if op.name in _THROUGH_POINTERS or op.name in _THROUGH_DESCRIPTORS:
             yield op
-        elif op.name == "tt.call" or "pure = false" in op.text:
+        elif "pure = false" in op.text or ("asm" in op.name and _NOT_ARITHMETIC.search(" ".join(op.strings))):
             raise Unmodelled(f"{op.name} at {op.where} may touch memory")
         elif op.name not in _CARRIERS and any(value.type.is_pointer for value in op.operands):
             raise Unmodelled(f"{op.name} at {op.where} takes an address")
-        yield from _memory_ops(op.regions)
 
 
 def _access(program: Program, op: Op) -> Access:
-    shape = op.operands[0].type.shape
-    index = tuple(variable(f"{program.tag}lane{axis}", 0, size - 1, "index") for axis, size in enumerate(shape))
-    active = program.reaches(op.block)
+    index, active = program.any_lane(op.operands[0]), program.reaches(op.block)
     if op.name in _THROUGH_DESCRIPTORS:
         verb, (address, mask) = _THROUGH_DESCRIPTORS[op.name], _described(program, op, index)
         active = active.and_then(mask)

@@ -7,8 +7,9 @@ from itertools import combinations_with_replacement
 
 from aegis.proofs import CLAIMS, Claim
 from aegis_prover import obligations
-from aegis_prover.accesses import accesses_of
+from aegis_prover.accesses import Access, accesses_of
 from aegis_prover.obligations import Breach, Result
+from aegis_prover.promises import promises
 from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Point, Solver
 from aegis_prover.terms import Bool, Int, evaluate, every, lift, of_atom, some
 from aegis_prover.traces import Blank, Filled, Frame, Launch, Read, Step, Trace
@@ -87,11 +88,14 @@ class Prover:
             if opaque := next((atom for atom in sources if atom.origin == "unmodelled"), None):
                 self.give_up(f"{access}, depends on {_source(opaque.name)}, which is not modelled", ["no-overflow"])
         for demand, where in dict.fromkeys(demand for access in accesses for demand in access.demands):
-            yield f"the arithmetic of {where}", obligations.overflow(self.solver, premise, program, demand)
+            yield f"the arithmetic of {where}", obligations.unmet(self.solver, premise, program, demand)
 
     def _strays(self, launch: Launch, premise: Bool) -> Iterator[tuple[str, Result]]:
-        for access in accesses_of(launch, "")[1]:
+        program, accesses = accesses_of(launch, "")
+        for access in accesses:
             yield f"{access},", obligations.out_of_bounds(self.solver, premise, access)
+        for what, kept in promises(program):
+            yield what, obligations.unmet(self.solver, premise, program, kept)
 
     def _races(self, launch: Launch, premise: Bool) -> Iterator[tuple[str, Result]]:
         (one, ours), (other, theirs) = accesses_of(launch, ""), accesses_of(launch, "other ")
@@ -101,9 +105,10 @@ class Prover:
                 yield f"{a},", obligations.race(self.solver, premise, a, b, apart)
 
     def _initialised(self, steps: Sequence[Step], premise: Bool) -> Iterator[tuple[str, Result]]:
-        """Whatever came from `empty` must be written whole by one launch, before anything reads any of it."""
+        """Whatever came from `empty` must be written whole by earlier launches, before anything reads any of it."""
         blank: dict[int, tuple[Frame, Result]] = {}
-        for step in steps:
+        so_far: dict[Frame, list[Access]] = {}
+        for number, step in enumerate(steps):
             if isinstance(step, Blank):
                 blank[step.frame.storage] = step.frame, obligations.breach(self.solver, premise, step.frame.extent > 0)
             elif isinstance(step, Filled):
@@ -116,9 +121,11 @@ class Prover:
                 if read.frame.storage in blank:
                     yield read.what, blank[read.frame.storage][1]
             for storage, (frame, before) in blank.items():
-                stores = [access for access in accesses if access.verb == "writes" and access.pointer.frame == frame]
-                if stores and before != "never":
-                    blank[storage] = frame, unwritten(self.solver, premise, stores)
+                if isinstance(step, Launch) and before != "never" and _stores(accesses, frame):
+                    # What two launches load is unrelated, so a later one has variables of its own.
+                    own = accesses_of(step, f"launch {number} ")[1] if frame in so_far else accesses
+                    so_far[frame] = [*so_far.get(frame, ()), *_stores(own, frame)]
+                    blank[storage] = frame, unwritten(self.solver, premise, so_far[frame])
 
     def _settle(self, claim: Claim, results: Iterable[tuple[str, Result]]) -> Iterator[Lead]:
         lost = any(each in self.obstacles for each in (claim, *_RESTS_ON.get(claim, ())))
@@ -155,6 +162,10 @@ class Prover:
             found = self.solver.find(condition & (total <= middle), BRIEF_STEPS)
             point, low = (point, middle + 1) if isinstance(found, str) else ({**point, **found}, low)
         return point
+
+
+def _stores(accesses: Iterable[Access], frame: Frame) -> list[Access]:
+    return [access for access in accesses if access.verb == "writes" and access.pointer.frame == frame]
 
 
 def _source(name: str) -> str:

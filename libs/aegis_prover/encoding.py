@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from aegis_prover.terms import Atom, Bool, Int, Monomial, Node, lift, long_division, of_atom, polynomial, span
+from aegis_prover.rewriting import shifted_remainder
+from aegis_prover.terms import Atom, Bool, Int, Monomial, Node, ite, lift, long_division, of_atom, polynomial, span
 
 # How much the solver is told of products. With less than `exact` the query is linear, and only "never" can be believed.
 Detail = Literal["ordered", "graded", "exact"]
@@ -20,8 +21,9 @@ MAX_GRADE = 16
 class Query:
     text: str
     names: Mapping[str, str]  # of the variables, by what the text calls them
+    exact: bool  # whether a point that satisfies it meets the condition
     linear: bool
-    divides: bool  # by something that is not a constant
+    gradable: bool  # whether "graded" says more than "ordered"
 
 
 class Encoder:
@@ -35,13 +37,16 @@ class Encoder:
     def query(self, condition: Bool) -> Query:
         goal = self._write(condition)
         divides = any(isinstance(n, Atom) and n.op == "div" and n.args[1].variables for n in self._written)
+        factors = (atom for node in self._written if isinstance(node, tuple) for atom in node)
+        gradable = divides or any(atom.op == "ite" and 0 < atom.lo < atom.hi <= MAX_GRADE for atom in factors)
         if not self._exact and len(self._products) <= MAX_PRODUCTS:
             if self._graded:
                 self._scale_divisions()
             self._order_products()
-            lemmas = list(self._grade_products()) if self._graded else []
+            lemmas = [*self._grade_products(), *self._rotate_remainders()] if self._graded else []
             self._lines += lemmas
-        return Query("\n".join([*self._lines, f"(assert {goal})"]), self._names, not self._products, divides)
+        text, linear = "\n".join([*self._lines, f"(assert {goal})"]), not self._products
+        return Query(text, self._names, self._exact or linear, linear, gradable)
 
     def _write(self, node: Node) -> str:
         if node not in self._written:
@@ -139,6 +144,19 @@ class Encoder:
                 for n in map(_number, range(max(-grade, gap.lo), min(grade, gap.hi) + 1)):
                     both = f"(=> (>= {d} {n}) (>= {df} (* {n} {f}))) (=> (<= {d} {n}) (<= {df} (* {n} {f})))"
                     yield f"(assert (=> (>= {f} 0) (and {both})))"
+
+    def _rotate_remainders(self) -> Iterator[str]:
+        """Within one group of a swizzle, a remainder of the program's id is that of its place, turned by a constant."""
+        atoms, turns = [node for node in self._written if isinstance(node, Atom)], []
+        for quotient in (atom for atom in atoms if atom.op == "div" and atom.args[1].lo > 0):
+            place, divisor = quotient.args
+            if shifted := shifted_remainder(place, divisor, atoms):
+                remainder, start = of_atom(shifted[0]), shifted[1]
+                turned = start % divisor + place % divisor
+                yield f"(assert {self._write(remainder.equals(ite(turned < divisor, turned, turned - divisor)))})"
+                turns.append((start, divisor))
+        for (a, b), (c, d) in combinations(turns, 2):
+            yield f"(assert {self._write(~(a.equals(c) & b.equals(d)) | (a % b).equals(c % d))})"
 
 
 def _number(value: int) -> str:

@@ -4,6 +4,7 @@ Sums and products wrap harmlessly, so they are left as mathematics. Wherever a m
 compare, divide, widen or address), the value gains a demand that it fit its type.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aegis_prover.rewriting import as_atom
@@ -52,6 +53,14 @@ class Lane:
             raise Unmodelled("the kernel chooses between tensors at run time")
         demands = (*self.demands, *then.demands_if(self.truth), *otherwise.demands_if(~self.truth))
         return Lane(ite(self.truth, then.term, otherwise.term), tuple(dict.fromkeys(demands)), then.pointer)
+
+
+def one_of(ways: Sequence[tuple[Lane, Lane]]) -> Lane:
+    """Where paths meet: each has the condition for taking it, and the value that it brings. One of them is taken."""
+    *others, (_, lane) = ways
+    for taken, brought in others:
+        lane = taken.choose(brought, lane)
+    return lane
 
 
 def joined(term: Int, *sources: Lane) -> Lane:

@@ -53,7 +53,7 @@ def out_of_bounds(solver: Solver, premise: Bool, access: Access, forks: int = MA
     return breach(solver, premise, access.active & ~access.pointer.frame.holds(access.place))
 
 
-def overflow(solver: Solver, premise: Bool, program: Program, demand: Bool) -> Result:
+def unmet(solver: Solver, premise: Bool, program: Program, demand: Bool) -> Result:
     return breach(solver, premise, program.exists & ~demand)
 
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from aegis_prover.lanes import Index, Lane, joined
-from aegis_prover.terms import Bool, Int, ite, lift, maximum, minimum, some
+from aegis_prover.dataflow import ancestors
+from aegis_prover.lanes import Demand, Index, Lane, joined, one_of
+from aegis_prover.terms import Bool, Int, ite, lift, masked, maximum, minimum, some
 from aegis_prover.traces import row_major
 from aegis_prover.ttir import Op, Unmodelled, Value
 
@@ -148,12 +149,10 @@ def _bitwise(program: "Program", op: Op, value: Value, index: Index) -> Lane | N
         return Lane.of((a.truth & ~b.truth) | (b.truth & ~a.truth), *a.demands, *b.demands)
     if value.type.bits == 1:
         return a.and_then(b) if op.name == "arith.andi" else a.negated().and_then(b.negated()).negated()
-    mask = b.term.constant
-    if op.name == "arith.andi" and mask is not None and mask >= 0 and (mask + 1).bit_count() == 1:
-        return joined(a.term % (mask + 1), a, b)
-    if op.name == "arith.andi" and mask is not None and mask < 0 and (-mask).bit_count() == 1:
-        return joined(a.term // -mask * -mask, a, b)
-    return None
+    if b.term.constant is None or (common := masked(a.term, b.term.constant)) is None:
+        return None
+    either = a.term + b.term - common
+    return joined({"andi": common, "ori": either, "xori": either - common}[op.name[6:]], a, b)
 
 
 @_rule("arith.shli", "arith.shrsi", "arith.shrui")
@@ -171,9 +170,19 @@ def _widen(program: "Program", op: Op, value: Value, index: Index) -> Lane | Non
     if narrow == 1:
         lane = program.at(op.operands[0], index)
         return lane if unsigned else joined(-lane.term, lane)
-    if narrow < 32:  # Beside an argument that is 1, and so a constant, it would not have been widened.
-        return Lane(program.unknown(value, index, "data", f"a narrow integer at {op.where}"))
     return program.fitted(op.operands[0], index, op.where, unsigned=unsigned)
+
+
+@_rule("arith.fptosi", "arith.fptoui")
+def _from_float(program: "Program", op: Op, value: Value, index: Index) -> Lane:
+    """Any integer. Those that the float was made from decide it, so none of their lanes may wrap."""
+    demands: list[Demand] = []
+    for maker in (each.op for each in ancestors(op.operands[0])):
+        if maker and maker.name in ("arith.sitofp", "arith.uitofp"):
+            lanes = program.any_lane(maker.operands[0], "source")
+            (source,) = _fitted(program, maker, lanes, unsigned=maker.name == "arith.uitofp")
+            demands += source.demands_if(program.reaches(maker.block).truth)
+    return Lane(program.unknown(value, index, "data", f"{op.name} at {op.where}"), tuple(dict.fromkeys(demands)))
 
 
 @_rule("arith.trunci")
@@ -192,6 +201,12 @@ def _select(program: "Program", op: Op, value: Value, index: Index) -> Lane:
 def _branch(program: "Program", op: Op, value: Value, index: Index) -> Lane:
     arms = (program.at(block.ops[-1].operands[value.position], index) for block in op.regions)
     return program.at(op.operands[0]).choose(*arms)
+
+
+@_rule("tt.call")
+def _call(program: "Program", op: Op, value: Value, index: Index) -> Lane:
+    exits = (block for block in op.regions if block.ops[-1].name == "tt.return")
+    return one_of([(program.reaches(b), program.at(b.ops[-1].operands[value.position], index)) for b in exits])
 
 
 @_rule("scf.for")

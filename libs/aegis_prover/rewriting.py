@@ -1,6 +1,6 @@
 """Replacing parts of terms."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TypeVar, cast
 
 from aegis_prover.terms import Atom, Bool, Int, Node, every, ite, lift, of_atom, product
@@ -9,7 +9,7 @@ T = TypeVar("T", Int, Bool)
 
 
 class Substitution:
-    """From variables to terms, and from conditions to conditions."""
+    """From atoms to terms, and from conditions to conditions."""
 
     def __init__(self, changes: Mapping[Atom, Int] | Mapping[Bool, Bool]) -> None:
         self._done = dict(cast(Mapping[Node, Node], changes))
@@ -56,3 +56,13 @@ def as_atom(term: Int) -> Atom | None:
     """The atom that a term consists of, if it is no more than that."""
     atom = next(atoms_of(term), None)
     return atom if atom and of_atom(atom) is term else None
+
+
+def shifted_remainder(place: Int, divisor: Int, among: Collection[Atom]) -> tuple[Atom, Int] | None:
+    """If `place` is `a % b`, and `a % divisor` is among some atoms: that atom, and how far `a` is from `place`."""
+    inner = as_atom(place)
+    if inner is None or inner.op != "mod" or inner.args[1].lo <= 0:
+        return None
+    a, b = inner.args
+    other = as_atom(a % divisor)
+    return (other, a // b * b) if other and other.op == "mod" and other in among else None

@@ -33,7 +33,9 @@ class Solver:
         """The cheap attempt: products are only known to be ordered as their factors are."""
         if condition is FALSE or self._ask(query := Encoder("ordered").query(condition), steps) == "never":
             return True
-        return query.divides and self._ask(Encoder("graded").query(condition), steps) == "never"
+        # A brief budget would be spent on reading the graded lemmas.
+        worthwhile = query.gradable and min(steps, self.limit) > BRIEF_STEPS
+        return worthwhile and self._ask(Encoder("graded").query(condition), steps) == "never"
 
     def find(self, condition: Bool, steps: int = QUERY_STEPS) -> Answer:
         """A point where the condition holds."""
@@ -53,18 +55,20 @@ class Solver:
         steps = min(steps, self.limit)
         answer, tried = self._answers.get(query.text, ("undecided", 0))
         if answer == "undecided" and tried < steps and self._steps < self._total_steps:
-            answer, _ = self._answers[query.text] = self._solve(query.text, steps), steps
+            answer, _ = self._answers[query.text] = self._solve(query, steps), steps
         return answer
 
-    def _solve(self, text: str, steps: int) -> Answer:
+    def _solve(self, query: Query, steps: int) -> Answer:
         solver = z3.SimpleSolver(self._context)
         solver.set("rlimit", steps)
         # This part of Z3 can run for minutes without counting a step.
         solver.set("arith.nl.nra", False)
-        solver.from_string(text)
+        solver.from_string(query.text)
         result = solver.check()
         self._steps = int(solver.statistics().get_key_value("rlimit count"))
         if result != z3.sat:
             return "never" if result == z3.unsat else "undecided"
+        if not query.exact:  # The point would mean nothing, and printing it takes as long as finding it.
+            return {}
         values = re.findall(r"\(define-fun (\w+) \(\) Int\s+(\(- )?(\d+)", solver.model().sexpr())
         return {symbol: -int(digits) if minus else int(digits) for symbol, minus, digits in values}

@@ -241,6 +241,15 @@ def maximum(a: Int, b: Int) -> Int:
     return ite(a >= b, a, b)
 
 
+def masked(term: Int, mask: int) -> Int | None:
+    """`term & mask`, if the bits of the mask form one run. That of a negative mask has no upper end."""
+    low = mask & -mask
+    high = mask + low
+    if high == 0:
+        return term // low * low if low else lift(0)
+    return term % high // low * low if high > 0 and high.bit_count() == 1 else None
+
+
 def _compare(op: str, difference: Int) -> Bool:
     if difference.lo > 0 or (op == "eq" and difference.hi < 0):
         return FALSE

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,7 @@ _VALUE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _RESULTS = re.compile(r"((?:%[\w$.-]+(?::\d+)?(?:, )?)+) = ")
 _TYPE = re.compile(r"tensor<(?:[^<>]|<[^<>]*>)*>|!tt\.\w+<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>|\b(?:i|bf|f)\d+\w*")
 _TYPED = re.compile(rf"({_VALUE.pattern}): ({_TYPE.pattern})")
+_HINT = re.compile(r"tt\.(divisibility|contiguity|constancy) = dense<\[?([\d, ]+)")
 _LABEL = re.compile(r"(\^\w+)(?:\((.*?) : )?")
 
 
@@ -70,9 +71,11 @@ class Op:
     block: Block
     operands: list[Value]
     results: list[Value] = field(default_factory=list)
-    regions: list[Block] = field(default_factory=list)
+    regions: list[Block] = field(default_factory=list)  # for a call, a copy of the function's blocks
     jumps: list[tuple[str, list[Value]]] = field(default_factory=list)
     where: str = ""
+    strings: list[str] = field(default_factory=list)
+    hints: dict[str, list[int]] = field(default_factory=dict)  # one number for each axis, or one for all
 
     def number(self, attribute: str) -> int:
         found = re.search(rf"\b{attribute} = (-?\d+)", self.text)
@@ -87,24 +90,38 @@ class Kernel:
     blocks: list[Block]  # the first takes the kernel's arguments
 
 
+def walk(blocks: Sequence[Block]) -> Iterator[Op]:
+    for op in (op for block in blocks for op in block.ops):
+        yield op
+        yield from walk(op.regions)
+
+
 def parse(text: str) -> Kernel:
     try:
         return _Parser(text).kernel()
-    except (LookupError, ValueError, TypeError, StopIteration) as error:
+    except (LookupError, ValueError, TypeError, StopIteration, RecursionError) as error:
         raise Unmodelled(f"this version of Triton prints IR that the prover cannot read ({error!r})") from None
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
         self._locations = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", text, re.M))
-        self._lines: Iterator[str] = (line.strip() for line in text.splitlines() if line.strip())
+        self._text = [line.strip() for line in text.splitlines() if line.strip()]
+        self._lines: Iterator[str] = iter(())
         self._scope: ChainMap[str, Value] = ChainMap()
         self._count = 0
 
     def kernel(self) -> Kernel:
-        head = next(line for line in self._lines if line.startswith("tt.func public"))
-        blocks, _ = self._region(None, _TYPED.findall(_STRING.sub("", head)))
-        return Kernel(head.partition("@")[2].partition("(")[0].strip('"'), blocks)
+        name = _symbol(next(line for line in self._text if line.startswith("tt.func public")))
+        return Kernel(name.strip('"'), self._function(name, None))
+
+    def _function(self, name: str, call: Op | None) -> list[Block]:
+        """Read again for each call, so that each has values of its own."""
+        resume, self._lines = self._lines, iter(self._text)
+        head = next(line for line in self._lines if line.startswith("tt.func") and _symbol(line) == name)
+        blocks, _ = self._region(call, _TYPED.findall(_STRING.sub("", head)))
+        self._lines = resume
+        return blocks
 
     def _region(self, owner: Op | None, args: list[tuple[str, str]]) -> tuple[list[Block], str]:
         """Returns the line that closed it, too."""
@@ -132,6 +149,9 @@ class _Parser:
         bound = re.findall(rf"({_VALUE.pattern}) = ", text)
         op = Op(name.strip('"'), text, block, self._values(re.sub(rf"{_VALUE.pattern} = ", "", text)))
         op.jumps = [(label, self._values(args)) for label, args in _LABEL.findall(text)]
+        op.strings = _STRING.findall(rest.partition(" loc(")[0])
+        if op.name == "tt.call":  # Triton leaves one where it is told to, and where a loop holds an early return.
+            op.regions = self._function(_symbol(rest), op)
         starts = op.operands[:1] + op.operands[3:] if op.name == "scf.for" else op.operands
         args = [(arg, start.type.text) for arg, start in zip(bound, starts, strict=False)]
         while line.endswith("{"):
@@ -140,6 +160,7 @@ class _Parser:
                 raise Unmodelled(f"{op.name} has branches that are not structured")
             op.regions, args = op.regions + blocks, []
         op.where = self._where(line)
+        op.hints = {kind: list(map(int, numbers.split(","))) for kind, numbers in _HINT.findall(line)}
         names = (
             [name for group in _VALUE.finditer(results[1]) for name in _expand(results[1], group)] if results else []
         )
@@ -164,6 +185,10 @@ class _Parser:
                 return f"{place[1].rpartition('/')[2]}:{place[2]}"
             pending[:0] = [self._locations.get(name, "") for name in re.findall(r"#loc\d*", _STRING.sub("", location))]
         return "an unknown line"
+
+
+def _symbol(text: str) -> str:
+    return str(re.findall(rf"@({_STRING.pattern}|[^(]+)", text)[0])
 
 
 def _expand(results: str, group: re.Match[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Whether a launch writes every element of a tensor.
+"""Whether some stores write every element of a tensor.
 
 A solver cannot search for the program that writes each element, so one is named: the element's index is taken apart
 as a number is into digits. That it really writes the element is then an ordinary question.
@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from aegis_prover.accesses import Access
 from aegis_prover.geometry import fork, in_range, split, tilings
 from aegis_prover.obligations import MAX_FORKS, Result, breach, by_cases
-from aegis_prover.rewriting import Substitution, as_atom
+from aegis_prover.rewriting import Substitution, as_atom, shifted_remainder
 from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Solver
-from aegis_prover.terms import FALSE, Atom, Bool, Int, Node, by_age, every, lift, polynomial, some, variable
+from aegis_prover.terms import FALSE, Atom, Bool, Int, Node, by_age, every, lift, of_atom, polynomial, some, variable
 from aegis_prover.traces import Dims
 
 
@@ -45,8 +45,10 @@ def _writes(store: Access, dims: Dims, element: tuple[Int, ...], reverse: bool) 
     # Another program, trip or lane loads other values.
     who = [(atom.name, value.serial) for atom, value in choice.items()]
     loaded = (atom for atom in free if atom.origin not in ("index", "size"))
-    change = Substitution(choice | {a: variable(f"{who}{a.name}", a.lo, a.hi, "data") for a in loaded})
+    parts = {atom: value for atom, value in chosen.items() if atom.op in ("div", "mod")}
+    change = Substitution(choice | parts | {a: variable(f"{who}{a.name}", a.lo, a.hi, "data") for a in loaded})
     possible = every(value.within(atom.lo, atom.hi + 1) for atom, value in choice.items())
+    possible &= every(_comes_to(a.op, change(a.args[0]), change(a.args[1]), value) for a, value in parts.items())
     hit = every(change(index).equals(wanted) for index, wanted in zip(indices, element, strict=True))
     return possible & change(store.active) & hit
 
@@ -61,9 +63,14 @@ def _solve(index: Int, wanted: Int, chosen: dict[Atom, Int], reverse: bool) -> N
             weights[moving[0]] = weights.get(moving[0], lift(0)) + weight
         elif not moving:
             wanted -= polynomial([(monomial, coefficient)])
-    order = sorted(weights, key=lambda atom: (weights[atom].hi, atom.serial * (-1 if reverse else 1)), reverse=True)
-    for atom in order:
-        chosen[atom], wanted = wanted // weights[atom], wanted % weights[atom]
+    signs = {atom: -1 if weight.hi <= 0 else 1 for atom, weight in weights.items()}
+    order = sorted(weights, key=lambda atom: ((weights[atom] * signs[atom]).hi, atom.serial * (-1 if reverse else 1)))
+    # Remainders are never negative, so an index whose last digit counts down is read from its other end.
+    way = signs[order[0]] if order else 1
+    wanted *= way
+    for atom in reversed(order):
+        weight = weights[atom] * signs[atom]
+        chosen[atom], wanted = wanted // weight * (way * signs[atom]), wanted % weight
 
 
 def _recombine(chosen: dict[Atom, Int], reverse: bool) -> None:
@@ -74,7 +81,21 @@ def _recombine(chosen: dict[Atom, Int], reverse: bool) -> None:
         pair = [as_atom(dividend // divisor), as_atom(dividend % divisor)]
         done |= {atom for atom in parts if atom.args == (dividend, divisor)}
         quotient, rest = (chosen.get(atom, lift(0)) if atom else lift(0) for atom in pair)
+        if pair[1] not in chosen and (shifted := shifted_remainder(dividend, divisor, parts)):
+            done.add(shifted[0])
+            rest = (chosen[shifted[0]] - Substitution(chosen)(shifted[1])) % Substitution(chosen)(divisor)
         _solve(dividend, quotient * Substitution(chosen)(divisor) + rest, chosen, reverse)
+
+
+def _comes_to(op: str, dividend: Int, divisor: Int, value: Int) -> Bool:
+    """That a quotient or a remainder has a value, said without dividing where that can be done."""
+    if op == "div":
+        return (dividend - value * divisor).within(0, divisor)
+    excess = dividend - value
+    for (atom, *others), coefficient in (summand for summand in excess.args if summand[0]):
+        if not others and atom.op == "mod" and atom.args[1] is divisor:
+            excess += (atom.args[0] - of_atom(atom)) * coefficient
+    return value.within(0, divisor) & (excess % divisor).equals(0)
 
 
 def _moves(node: Node) -> bool:

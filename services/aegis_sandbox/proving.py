@@ -1,9 +1,11 @@
 """A proof, and the runs that it asks for. A counterexample counts only as the outcome of its run."""
 
 from aegis.jobs import Execute, Prove, Proved
+from aegis.observations import Outcome
 from aegis.proofs import CLAIMS, Claim, Proof
+from aegis.proving import witnesses
 from aegis.sampling import distinct
-from aegis_sandbox.link import Trouble
+from aegis_sandbox.link import Link, Trouble
 from aegis_sandbox.messages import Reason, Reasoned
 from aegis_sandbox.workshop import Workshop
 
@@ -12,18 +14,25 @@ PATIENCE = 8
 
 
 def prove(workshop: Workshop, job: Prove) -> Proved:
-    request = Reason(contract=workshop.contract(), seen=job.seen)
+    contract = workshop.contract()
+    outcomes: tuple[Outcome, ...] = ()
+
+    def reason(prover: Link, seen: tuple[Outcome, ...]) -> Reasoned:
+        return prover.ask("the prover", Reason(contract=contract, seen=seen), Reasoned, patience=PATIENCE)[0]
+
     try:
         with workshop.borrowed("prover", job.source or workshop.original, 0) as prover:
-            reasoned, _ = prover.ask("the prover", request, Reasoned, patience=PATIENCE)
+            reasoned = reason(prover, job.seen)
+            cases = distinct([*reasoned.leads, *reasoned.refusals])
+            outcomes = workshop.execute(Execute(cases=tuple(cases), source=job.source)).outcomes
+            # These runs reach regions that no attack did, and the traces must agree with them too.
+            proofs = reason(prover, witnesses(outcomes)).proofs
     except Trouble as trouble:
-        return Proved(proofs=_unknown(str(trouble)))
-    cases = distinct([*reasoned.leads, *reasoned.refusals])
-    outcomes = workshop.execute(Execute(cases=tuple(cases), source=job.source)).outcomes
+        return Proved(proofs=_unknown(str(trouble)), outcomes=outcomes)
     for case, outcome in zip(cases, outcomes, strict=True):
         if case in reasoned.refusals and outcome.status != "refused":
             return Proved(proofs=_unknown(f"only on symbolic sizes does the wrapper refuse {case}"), outcomes=outcomes)
-    return Proved(proofs=reasoned.proofs, outcomes=outcomes)
+    return Proved(proofs=proofs, outcomes=outcomes)
 
 
 def _unknown(reason: str) -> dict[Claim, Proof]:

@@ -6,11 +6,12 @@ from contextlib import closing
 
 import pytest
 
+from aegis.coverage import REFUTED_BY
 from aegis.jobs import Prove
 from aegis.proofs import CLAIMS
 from aegis_cli.testing import open_workshop
 from aegis_sandbox.proving import prove
-from targets import CORPUS, DOUBLE, ROOT, double
+from targets import CORPUS, DOUBLE, ROOT, double, edited
 
 BODY = DOUBLE[DOUBLE.index("    offsets =") : DOUBLE.index("\n\n\ndef candidate")]
 LAUNCH = "    kernel[(triton.cdiv(n, 64),)](x, y, n, BLOCK=64)\n"
@@ -23,8 +24,8 @@ def body(*lines):
     return BODY, "\n".join(f"    {line}" for line in lines)
 
 
-def attempt(path):
-    with closing(open_workshop(path)) as workshop:
+def attempt(path, arch="sm_90"):
+    with closing(open_workshop(path, arch)) as workshop:
         result = prove(workshop, Prove(seen=()))
     unknown = {claim: proof.reason for claim, proof in result.proofs.items() if proof.status != "proved"}
     return unknown, {outcome.primary.kind for outcome in result.outcomes if outcome.primary}
@@ -154,6 +155,25 @@ CONSTRUCTS = {
         ("65535 * 64 + 1", "65535 * 64 + 2"),
         ("grid-limits", "crash"),
     ),
+    "indices that are sorted, with a sentinel": (
+        [
+            (
+                "    return (torch.randn(n),)",
+                "    at = torch.rand(n).argsort().flip(0)\n    at[torch.rand(n) < 0.1] = -1\n    at[0] = -1\n"
+                "    return torch.randn(n), at",
+            ),
+            ("reference(x):\n    return x * 2", "reference(x, at):\n    return x[at] * 2 * (at >= 0)"),
+            ("candidate(x)", "candidate(x, at)"),
+            ("y_ptr, n,", "y_ptr, at_ptr, n,"),
+            ("(x, y, n,", "(x, y, at.contiguous(), n,"),
+            (
+                "    x = tl.load(x_ptr + offsets, mask=mask)",
+                "    at = tl.load(at_ptr + offsets, mask, -1)\n    x = tl.load(x_ptr + at, at != -1, 0.0)",
+            ),
+        ],
+        ("at != -1", "mask"),
+        ("in-bounds", "oob-read"),
+    ),
     "a rule across sizes": (
         [
             ("def reference", "def valid(n):\n    return n % 64 == 0\n\n\ndef reference"),
@@ -173,9 +193,117 @@ def test_is_proved_and_its_broken_twin_is_refuted(tmp_path, edits, fault, expect
 
 
 @pytest.mark.parametrize(
+    ("name", "faults"),
+    [
+        ("swizzled_tiles", {"fully-written": ("per_group // height", "per_group // GROUP")}),
+        (
+            "two_halves",
+            {
+                "fully-written": ("start += tl.num_programs(0)", "start += 4"),
+                "in-bounds": ("start + BLOCK <= n", "start + BLOCK <= n + 1"),
+            },
+        ),
+    ],
+)
+def test_a_whole_target_is_proved_and_its_broken_twins_are_refuted(tmp_path, name, faults):
+    path = ROOT / "tests" / "prover" / "targets" / f"{name}.py"
+    assert attempt(path) == ({}, set())
+    for claim, fault in faults.items():
+        (twin := tmp_path / path.name).write_text(edited(path.read_text(), fault))
+        unknown, kinds = attempt(twin)
+        assert claim in unknown
+        assert kinds & set(REFUTED_BY[claim])
+
+
+def test_a_descriptor_from_the_host_is_followed_where_it_is_lowered_to_pointers(tmp_path):
+    edits, fault, _ = CONSTRUCTS["a descriptor from the host"]
+    assert attempt(double(tmp_path, *edits), "sm_89") == ({}, set())
+    assert "in-bounds" in attempt(double(tmp_path, *edits, fault), "sm_89")[0]
+
+
+def test_true_hints_and_exact_conversions_cost_no_proof(tmp_path):
+    target = double(
+        tmp_path,
+        body("tl.assume(n > 0)", TILE, "offsets = tl.max_contiguous(tl.multiple_of(offsets, BLOCK), BLOCK)", COPY),
+        ("x_ptr + offsets,", "x_ptr + (offsets ^ 1),"),
+        ("return x * 2", "return x.view(-1, 2).flip(1).flatten() * 2"),
+        ("range(1, 1025)", "range(2, 2000, 2)"),
+        ("import torch", "import math, torch"),
+        (GRID, "(1,)"),
+        ("BLOCK=64", "BLOCK=2 ** math.ceil(math.log2(float(n + 1000)))"),
+    )
+    assert attempt(target) == ({}, set())
+
+
+CLAMPED = "x_ptr + tl.minimum(tl.maximum({}, 0), n - 1),"
+LARGE = ("range(1, 1025)", "range(1, 70000)")
+TUNED = '@triton.autotune([triton.Config({"BLOCK": 32}), triton.Config({"BLOCK": 64})], key=[])\n@triton.jit'
+
+
+@pytest.mark.parametrize(
+    ("edits", "claim", "reason"),
+    [
+        ([("    mask =", "    tl.assume(n % 64 == 0)\n    mask =")], "in-bounds", "the assumption at double.py:19"),
+        ([("offsets < n", "offsets < tl.multiple_of(n + tl.program_id(1), 16)")], "in-bounds", "the hint"),
+        ([("x_ptr + offsets,", "x_ptr + tl.max_contiguous(offsets % n, 64),")], "in-bounds", "the hint"),
+        (
+            [
+                (
+                    "    mask =",
+                    "    tiles = tl.make_tensor_descriptor(y_ptr, [1, 1], [3, 1], [4, 4])\n"
+                    "    tiles.store([0, 0], tl.zeros((4, 4), tl.float32))\n    mask =",
+                )
+            ],
+            "in-bounds",
+            "the alignment of the descriptor",
+        ),
+        (
+            [LARGE, ("x_ptr + offsets,", "x_ptr + tl.where(offsets.to(tl.int16) < n, 0, n - 1),")],
+            "no-overflow",
+            "arithmetic",
+        ),
+        ([LARGE, ("x_ptr + offsets,", CLAMPED.format("(offsets * n / n).to(tl.int32)"))], "no-overflow", "arithmetic"),
+        (
+            [("= x.numel()", "= x.numel() + torch.empty_like(x[:, None].expand(-1, 2)).is_contiguous()")],
+            "in-bounds",
+            "may fail",
+        ),
+        (
+            [
+                ("range(1, 1025)}", 'range(1, 1025), "other": (False, True)}'),
+                (
+                    "64):\n    return (torch.randn(n),)",
+                    "64, other=False):\n    return torch.randn(n), torch.randn(n) if other else None",
+                ),
+                ("reference(x):\n    return x * 2", "reference(x, b):\n    return (x if b is None else b) * 2"),
+                ("(x):\n    x = x.contiguous()", "(x, b):\n    x = x.contiguous() if b is None else b"),
+            ],
+            "in-bounds",
+            "may fail",
+        ),
+        (
+            [
+                ("@triton.jit", TUNED),
+                (
+                    LAUNCH,
+                    "    kernel[(n,)](x, y, n)\n"
+                    "    kernel[(triton.cdiv(n, kernel.best_config.kwargs['BLOCK']),)](x, y, n)\n",
+                ),
+            ],
+            "in-bounds",
+            "which config won",
+        ),
+    ],
+)
+def test_what_no_run_need_show_still_stops_a_proof(tmp_path, edits, claim, reason):
+    unknown, _ = attempt(double(tmp_path, *edits))
+    assert reason in unknown[claim]
+
+
+@pytest.mark.parametrize(
     ("edit", "reason"),
     [
-        (("x_ptr + offsets,", "x_ptr + (offsets ^ n ^ n ^ 1),"), "arith.xori at double.py:20"),
+        (("x_ptr + offsets,", "x_ptr + (offsets ^ n),"), "arith.xori at double.py:20"),
         (("x_ptr + offsets,", "(x_ptr.to(tl.int64) + 4 * offsets).to(tl.pointer_type(tl.float32)),"), "ptr_to_int"),
         (
             ("y_ptr + offsets, x", "y_ptr.to(tl.pointer_type(tl.float16)) + offsets, x"),
@@ -185,11 +313,28 @@ def test_is_proved_and_its_broken_twin_is_refuted(tmp_path, edits, fault, expect
             ("    mask =", '    tl.inline_asm_elementwise("", "=r", [], tl.int32, False, 1)\n    mask ='),
             "may touch memory",
         ),
-        (("    n = x.numel()", "    n = x.roll(1).numel()"), "double.py:27 calls aten.roll"),
-        (("    n = x.numel()", "    n = int(x.numel())"), "needs a size"),
+        (("    n = x.numel()", "    n = x.unique().numel()"), "double.py:27 calls aten._unique"),
+        (("    n = x.numel()", "    n = len(range(x.numel()))"), "needs a size"),
         (
-            (LAUNCH, "    y = vars(candidate).setdefault('y', y) if n > 9 else y\n    n > 99 and y.t()\n" + LAUNCH),
-            "keeps a tensor",
+            ("x * 2, m", 'tl.inline_asm_elementwise("ld.f32 $0, [$1];", "=f,r", [offsets], tl.float32, True, 1), m'),
+            "may touch memory",
+        ),
+        (("x_ptr + offsets,", "x_ptr + offsets.to(tl.int16) % n,"), "arithmetic on under 32 bits"),
+        (("    n = x.numel()", "    n = x.numel()\n    x.data = x[:1]"), "replaces a tensor's `data`"),
+        (("torch.empty_like(x)", "vars(candidate).setdefault('y', torch.empty_like(x))"), "keeps a tensor"),
+        (("= x.numel()", "= vars(candidate).setdefault('n', x.numel())"), "keeps a size"),
+        (("= x.numel()", "= x.numel() + len(vars(candidate))\n    candidate.warm = True"), "called again"),
+        (("randn(n)", "randn(n + __import__('random').choice([0] * 999 + [1]))"), "draws random numbers"),
+        (("def reference", "def valid(n):\n    return n < 99 or type(n) is int\ndef reference"), "`valid` reject"),
+        (("    n = x.numel()", "    n = x.numel()\n    assert n != 777"), "may refuse n=777"),
+        (
+            (
+                LAUNCH,
+                "    with __import__('contextlib').suppress(Exception):\n        n -= n == 777 and n.real - 776\n"
+                + LAUNCH
+                + "    y[-1] = x[-1] * 2\n",
+            ),
+            "does not do what it does at n=777",
         ),
     ],
 )

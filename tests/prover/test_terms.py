@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from aegis_prover.geometry import is_zero
 from aegis_prover.rewriting import Substitution, as_atom
 from aegis_prover.solver import Solver
-from aegis_prover.terms import evaluate, ite, lift, maximum, minimum, variable
+from aegis_prover.terms import evaluate, ite, lift, masked, maximum, minimum, variable
 
 RANGES = {"a": range(0, 5), "b": range(-3, 4), "c": range(1, 4)}
 VARIABLES = {name: variable(name, values[0], values[-1], "size") for name, values in RANGES.items()}
@@ -57,6 +57,22 @@ def test_the_solver_never_rules_out_what_can_happen(left, right):
         possible = any(map(compare, left[1], right[1]))
         assert answer != "never" if possible else answer in ("never", "undecided")
         assert isinstance(answer, str) or evaluate(condition, answer)
+
+
+def test_the_lemmas_about_a_swizzle_rule_out_nothing_that_happens():
+    pid, group, height = variable("pid", 0, 20, "index"), VARIABLES["a"] + 3, VARIABLES["c"]
+    row, col = pid % height, pid % group // height
+    for p, a, c in itertools.product(range(0, 21, 5), (0, 2, 4), (2, 3)):
+        there = pid.equals(p) & group.equals(a + 3) & height.equals(c)
+        assert not Solver().rules_out(there & row.equals(p % c) & col.equals(p % (a + 3) // c))
+
+
+def test_a_mask_is_exact_or_declined():
+    term, masks = VARIABLES["b"] * 5 + VARIABLES["a"], range(-17, 18)
+    found = {mask: masked(term, mask) for mask in masks if masked(term, mask) is not None}
+    assert {0, -1, 1, 6, 7, -8} <= found.keys()
+    for mask, result in found.items():
+        assert [evaluate(result, point) for point in POINTS] == [evaluate(term, point) & mask for point in POINTS]
 
 
 def test_a_spent_budget_leaves_a_question_undecided():

@@ -33,10 +33,10 @@ class Place:
     dims: Dims  # an expanded dimension has a stride of 0
     start: Int  # in the frame
     origin: Int  # the frame's own storage offset
-    # Each implies the next. They can be false of a tensor that has the property, which only loses precision.
-    contiguous: Bool
+    contiguous: Bool  # exactly, since wrappers branch on it
+    # These two can be false of a tensor that has the property, which only loses precision.
     dense: Bool  # no gap, and no overlap
-    descending: Bool  # this one is implied by the first only: its strides fall from left to right
+    descending: Bool  # its strides fall from left to right
 
     @property
     def sizes(self) -> list[Int]:
@@ -89,9 +89,10 @@ def allocate(
         raise RuntimeError("Trying to create tensor with negative dimension")
     dims, contiguous = _packed(sizes), TRUE
     if like is not None:
-        contiguous = like.contiguous | (~like.dense & like.descending)
-        strides = (ite(like.descending, stride, unknown_stride(sizes)) for _, stride in dims)
-        dims = tuple((size, ite(like.dense, own, other)) for (size, own), other in zip(like.dims, strides, strict=True))
+        if len(sizes) > 1 and not PATH.decide(like.dense | like.descending):
+            return in_unknown_order(sizes, dtype, contents)
+        contiguous = like.contiguous | ~like.dense
+        dims = tuple((size, ite(like.dense, own, new)) for (size, own), (_, new) in zip(like.dims, dims, strict=True))
     return laid_out(dims, dtype, contiguous, contents)
 
 
@@ -102,8 +103,10 @@ def laid_out(dims: Dims, dtype: torch.dtype, contiguous: Bool, contents: tuple[S
     return Ghost(Place(storage, frame, dims, lift(0), lift(0), contiguous, TRUE, contiguous), dtype)
 
 
-def unknown_stride(sizes: Sequence[Int]) -> Int:
-    return PATH.fresh("a stride that torch chooses", 1, max(product(sizes).hi, 1), "unmodelled")
+def in_unknown_order(sizes: Sequence[Int], dtype: torch.dtype, contents: tuple[Span, ...] | None = None) -> Ghost:
+    most = max(product(sizes).hi, 1)
+    dims = tuple((size, PATH.fresh("a stride that torch chooses", 1, most, "unmodelled")) for size in sizes)
+    return laid_out(dims, dtype, PATH.fresh("an order that torch chooses", 0, 1, "unmodelled").equals(1), contents)
 
 
 def holds(dtype: torch.dtype, contents: tuple[Span, ...] | None) -> bool:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -17,21 +17,24 @@ from aegis.hardware import Gpu
 from aegis_prover import ttir
 from aegis_prover.accesses import written_by
 from aegis_prover.terms import FALSE, TRUE, Int, lift
-from aegis_prover.traces import Launch, Pointer
+from aegis_prover.traces import Dims, Launch, Pointer
 from aegis_sandbox.adapter import compiler, launches
 from aegis_sandbox.adapter.allocations import _HostMode
 from aegis_sandbox.adapter.compiler import CompileFailure, Specialisation
 from aegis_sandbox.adapter.modes import unobserved
 from aegis_sandbox.adapter.stand_in import OnCuda
-from aegis_sandbox.adapter.symbolic import ghosts, numbers
+from aegis_sandbox.adapter.symbolic import conversions, ghosts, numbers
 from aegis_sandbox.adapter.symbolic.ghosts import Ghost
 from aegis_sandbox.adapter.symbolic.numbers import is_symbolic, plain, term_of, wrap
 from aegis_sandbox.adapter.symbolic.operators import follow, ghost_of
 from aegis_sandbox.adapter.symbolic.path import PATH, is_narrow, unmodelled
+from aegis_sandbox.adapter.symbolic.winners import Winners
 
 # A compile-time constant with more values than this is first tried as an argument, which needs one compile for all.
 MAX_CONSTANT_VALUES = 4
 ALLOCATOR_ALIGNMENT = 512
+DESCRIPTORS_IN_HARDWARE = 90
+_SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
 class _Operators(_HostMode):
@@ -53,6 +56,8 @@ class _Methods(OnCuda):
     """What torch would answer by branching on every stride, or could not answer at all."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func == _SET_DATA:
+            raise unmodelled("replaces a tensor's `data`")
         if len(args) == 1 and isinstance(ghost := args[0], Ghost) and not kwargs:
             place = ghost.place
             if func is torch.Tensor.is_contiguous:
@@ -78,6 +83,23 @@ def _length(sized: Any, real: Callable[[Any], int] = len) -> Any:
     return sized.shape[0] if type(sized) is Ghost and sized.place.dims else real(sized)
 
 
+@dataclass(frozen=True)
+class Made:
+    """A launch as a real run reports it, with terms for its numbers."""
+
+    kernel: str
+    grid: tuple[Int, ...]
+    numbers: dict[str, Int]
+    tensors: dict[str, Dims]
+
+    @classmethod
+    def of(cls, kernel: str, grid: tuple[Int, ...], given: dict[str, Any]) -> "Made":
+        numbers = {name: term_of(value) for name, value in given.items() if isinstance(value, int)}
+        tensors = {name: launches.tensor_in(value) for name, value in given.items()}
+        dims = {name: ghost_of(tensor).place.dims for name, tensor in tensors.items() if tensor is not None}
+        return cls(kernel, grid, numbers, dims)
+
+
 class Recorder:
     """Takes the place of the GPU: a launch is compiled as far as TTIR, and added to the path."""
 
@@ -89,7 +111,9 @@ class Recorder:
         self.compiled_chars = 0
         self._specialise = JITFunction.run
         numbers.install()
+        conversions.install()
         launches.install(self)
+        self._winners = Winners()
         JITFunction.run = lambda function, *args, grid, warmup, **kwargs: self._run(
             function, args, kwargs, grid, warmup
         )
@@ -120,6 +144,8 @@ class Recorder:
         if warmup:
             raise unmodelled("compiles a kernel ahead of its launch")
         self.configs = max(self.configs, self.call.configs)
+        if self.call.configs > 1:
+            self._winners.note_launch(grid)
         options = {name: plain(value) for name, value in kwargs.items() if name not in function.arg_names}
         bound = function.signature.bind(*args, **{name: v for name, v in kwargs.items() if name not in options})
         bound.apply_defaults()
@@ -128,18 +154,20 @@ class Recorder:
             kernel, signature = self._compile(function, given, options)
         sizes = [*map(term_of, grid(dict(bound.arguments)) if callable(grid) else grid), lift(1), lift(1)]
         storages: list[ghosts.Storage] = []
-        flat = tuple(arg for name in given for arg in _flatten(name, given[name], signature[name], storages))
+        lowered = self.gpu.capability < DESCRIPTORS_IN_HARDWARE
+        flat = tuple(arg for name in given for arg in _flatten(name, given[name], signature[name], storages, lowered))
         if len(flat) != len(kernel.blocks[0].args):
             raise unmodelled("passes a kind of argument that the prover does not know")
         launch = Launch(kernel, (sizes[0], sizes[1], sizes[2]), flat)
         PATH.steps.append(launch)
-        self.launched.append((sizes[:3], given))
+        self.launched.append(Made.of(function.fn.__code__.co_name, launch.grid, given))
         for storage in (storage for storage in storages if storage.contents):
             storage.contents = None if storage.number in written_by(launch) else storage.contents
 
     def begin(self, call: launches.Call) -> None:
         self.call = call
-        self.launched: list[tuple[list[Int], dict[str, Any]]] = []  # each grid, with its arguments
+        self.launched: list[Made] = []
+        self._winners.forget()
 
     def _compile(self, function: Any, given: dict[str, Any], options: dict[str, Any]) -> tuple[ttir.Kernel, Any]:
         """Tries the most general form first. Some kernels compile only for a given size, or a stride of 1."""
@@ -203,18 +231,22 @@ def _empty(dtype: torch.dtype) -> torch.Tensor:
     return torch.empty(0, dtype=dtype)
 
 
-def _flatten(name: str, value: Any, kind: Any, storages: list[ghosts.Storage]) -> Iterator[Pointer | Int | None]:
-    """As the IR takes them."""
+def _flatten(
+    name: str, value: Any, kind: Any, storages: list[ghosts.Storage], lowered: bool
+) -> Iterator[Pointer | Int | None]:
+    """As the IR takes them. A descriptor that is lowered to pointers has its padding, and its geometry twice."""
     if isinstance(kind, tuple):
         for item, item_kind in zip(value, kind, strict=True):
-            yield from _flatten(name, item, item_kind, storages)
+            yield from _flatten(name, item, item_kind, storages, lowered)
     elif kind == "constexpr":
         return
     elif (tensor := launches.tensor_in(value)) is not None:
         place = ghost_of(tensor).place
         storages.append(place.storage)
         yield place.pointer(name)
-        yield from map(term_of, () if tensor is value else (*value.shape, *value.strides))
+        if tensor is not value:
+            geometry = (*value.shape, *value.strides)
+            yield from map(term_of, (*geometry, value.padding == "nan", *geometry) if lowered else geometry)
     elif kind.startswith("*"):
         raise unmodelled("passes an address as a number")
     else:

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 import triton
 
-from aegis_prover.terms import FALSE, TRUE, Bool, Int, every, ite, lift, maximum, minimum, product
+from aegis_prover.terms import FALSE, TRUE, Bool, Int, every, ite, lift, masked, maximum, minimum, product
 from aegis_sandbox.adapter.symbolic.path import PATH, unmodelled
 
 # A float holds every integer up to here, so rounding a quotient of two is exact.
 _EXACT = 2**52
+# Up to here, the logarithm of an integer next to a power of 2 is not rounded to a whole number.
+_EXACT_LOGARITHM = 2**44
 _COMPARISONS: dict[str, Callable[[Int, Int], Bool]] = {
     "eq": Int.equals,
     "ne": lambda a, b: ~a.equals(b),
@@ -28,7 +30,8 @@ class Real:
     """A float made from sizes. A kernel's addresses never follow from one, so it is computed only on demand."""
 
     compute: Callable[[], float]
-    ratio: tuple[Int, Int] | None = None
+    ratio: tuple[Int, Int] | None = None  # if it is the quotient of two integers
+    log2_of: Int | None = None
 
 
 def wrap(value: Any) -> Any:
@@ -84,10 +87,8 @@ def _whole(name: str, a: Int, b: Int) -> Int | Bool | Real | None:
             return product([a] * k) if 0 <= k <= 8 else None
         case "lshift" | "rshift" if k is not None and 0 <= k <= 64:
             return a * (1 << k) if name == "lshift" else a // (1 << k)
-        case "and" if k is not None and (k + 1).bit_count() == 1 and k >= 0:
-            return a % (k + 1)
-        case "and" if k is not None and k < 0 and (-k).bit_count() == 1:
-            return a // -k * -k
+        case "and" if k is not None:
+            return masked(a, k)
     return _COMPARISONS[name](a, b) if name in _COMPARISONS else None
 
 
@@ -107,21 +108,62 @@ def _binary(name: str, a: Any, b: Any) -> Any:
             return exactly(plain(a), plain(b))
     if name in _COMPARISONS:
         return exactly(plain(a), plain(b))
+    top, bottom = _integral(a), _integral(b)
+    if name == "truediv" and top is not None and bottom is not None:
+        return wrap(_whole(name, top, bottom))
     return wrap(Real(lambda: exactly(plain(a), plain(b))))
 
 
+def _integral(value: Any) -> Int | None:
+    """The integer that a number equals, if a float holds that exactly."""
+    if type(value) is torch.SymFloat:
+        ratio = value.node.value.ratio
+        term = ratio[0] if ratio and ratio[1].constant == 1 else None
+    else:
+        term = term_of(value) if _is_whole(value) or value.is_integer() else None
+    return term if term is not None and max(-term.lo, term.hi) <= _EXACT else None
+
+
 def _rounded(value: Any, how: Callable[[Any], int]) -> Any:
-    ratio = value.node.value.ratio
+    ratio, power = value.node.value.ratio, value.node.value.log2_of
+    if power is not None and power.hi <= _EXACT_LOGARITHM and PATH.decide(power > 0):
+        return PATH.bit_length(power - 1) if how is math.ceil else PATH.bit_length(power) - 1
     if ratio is None or max(-ratio[0].lo, ratio[0].hi) > _EXACT:
         return how(plain(value))
-    return wrap(ratio[0] // ratio[1] if how is math.floor else -(-ratio[0] // ratio[1]))
+    down = PATH.decide(ratio[0] >= 0) == PATH.decide(ratio[1] > 0) if how is math.trunc else how is math.floor
+    return wrap(ratio[0] // ratio[1] if down else -(-ratio[0] // ratio[1]))
+
+
+def convert(kind: Any, value: Any) -> Any:
+    """`int(value)` or `float(value)`, of which Python itself would demand a plain number."""
+    if kind is not int and kind is not float:
+        return kind(value)
+    value = value.item() if isinstance(value, torch.Tensor) else value
+    if not is_symbolic(value):
+        return kind(value)
+    if type(value) is torch.SymFloat:
+        return value if kind is float else _rounded(value, math.trunc)
+    return wrap(term_of(value)) if kind is int else value / 1
 
 
 class Node:
     """What torch's C++ calls on a symbolic number."""
 
     def __init__(self, value: Int | Bool | Real) -> None:
-        self.value: Any = value
+        self._value, self._call = value, PATH.calls
+
+    @property
+    def value(self) -> Any:
+        # In the real wrapper it would be the earlier call's number, and here it would follow this call's sizes.
+        if self._call != PATH.calls and not (isinstance(self._value, Int) and self._value.constant is not None):
+            raise unmodelled("keeps a size from one call to the next")
+        return self._value
+
+    def settle(self) -> Any:
+        """Makes it a constant, which may be kept: the key of a cache is."""
+        number = plain(wrap(self.value))
+        self._value = lift(number) if type(number) is int else self._value
+        return number
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -198,9 +240,13 @@ def install() -> None:
 
 
 def _deferred(function: Callable[..., float]) -> Callable[..., Any]:
-    return lambda *args: (
-        wrap(Real(lambda: function(*map(plain, args)))) if any(map(is_symbolic, args)) else function(*args)
-    )
+    def deferred(*args: Any) -> Any:
+        if not any(map(is_symbolic, args)):
+            return function(*args)
+        power = _integral(args[0]) if function.__name__ == "log2" else None
+        return wrap(Real(lambda: function(*map(plain, args)), log2_of=power))
+
+    return deferred
 
 
 def _magic(disguise: type) -> dict[str, Callable[..., Any]]:
@@ -211,7 +257,7 @@ def _magic(disguise: type) -> dict[str, Callable[..., Any]]:
         "__int__": lambda self: int(plain(self)),
         "__index__": lambda self: operator.index(plain(self)),
         "__float__": lambda self: float(plain(self)),
-        "__hash__": lambda self: hash(plain(self)),
+        "__hash__": lambda self: hash(self.node.settle()),
         "__round__": lambda self, *digits: round(plain(self), *digits),
         "__neg__": lambda self: 0 - self,
         "__pos__": lambda self: self + 0,
@@ -219,6 +265,7 @@ def _magic(disguise: type) -> dict[str, Callable[..., Any]]:
         "__abs__": lambda self: self if self >= 0 else -self,
         "__ceil__": lambda self: _rounded(self, math.ceil) if disguise is float else self,
         "__floor__": lambda self: _rounded(self, math.floor) if disguise is float else self,
+        "__trunc__": lambda self: convert(int, self),
         "__repr__": lambda _: "<a size>",
         "__format__": lambda *_: "<a size>",
         "bit_length": lambda self: PATH.bit_length(term_of(self)),

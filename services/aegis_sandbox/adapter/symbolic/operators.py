@@ -13,6 +13,7 @@ from aegis_sandbox.adapter.symbolic import ghosts
 from aegis_sandbox.adapter.symbolic.ghosts import Ghost, allocate, left_blank, note_read
 from aegis_sandbox.adapter.symbolic.numbers import Real, is_row_major, is_symbolic, term_of, wrap
 from aegis_sandbox.adapter.symbolic.path import PATH, unmodelled
+from aegis_sandbox.adapter.symbolic.rearranging import SHAPES
 from aegis_sandbox.adapter.symbolic.views import VIEWS
 
 Arguments = dict[str, Any]
@@ -21,8 +22,10 @@ _FILLED = {"zeros": 0, "ones": 1, "empty": None, "full": None, "rand": None, "ra
 _REDUCTIONS = frozenset(
     "sum mean prod amax amin max min argmax argmin any all var std logsumexp linalg_vector_norm".split()
 )
-_SAME_SHAPE = frozenset("_softmax _log_softmax cumsum cumprod tril triu".split())
+_SAME_SHAPE = frozenset("_softmax _log_softmax bernoulli cumsum cumprod tril triu".split())
 _OVERWRITES = ("fill_", "zero_", "copy_", "normal_", "uniform_", "random_")
+# Each with the place of the argument whose values it stores.
+_PUTS = {"fill_": 1, "copy_": 1, "masked_fill_": 2, "index_put_": 2}
 
 
 def follow(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,6 +67,8 @@ def ghost_of(tensor: torch.Tensor) -> Ghost:
 
 
 def _literal(tensor: torch.Tensor) -> Ghost:
+    if not tensor.is_contiguous():
+        raise unmodelled("makes a tensor from an array with strides of its own")
     whole = tensor.numel() and tensor.dtype in (torch.int32, torch.int64)
     contents = ((lift(int(tensor.min())), lift(int(tensor.max()))),) if whole else None
     return allocate(list(map(lift, tensor.shape)), tensor.dtype, contents)
@@ -73,6 +78,11 @@ def _span_of(value: Any) -> tuple[Span, ...] | None:
     if isinstance(value, Ghost):
         return value.place.storage.contents
     return ((term_of(value), term_of(value)),) if type(value) in (int, torch.SymInt) else None
+
+
+def _union(*values: Any) -> tuple[Span, ...] | None:
+    spans = list(map(_span_of, values))
+    return tuple(dict.fromkeys(span for each in spans for span in each or ())) if all(spans) else None
 
 
 def _dtype(op: Any, given: Arguments) -> Any:
@@ -98,13 +108,13 @@ def _factory(op: Any, kind: str, given: Arguments) -> Ghost:
     model, value = given.get("self"), given.get("fill_value", _FILLED[kind])
     sizes = list(map(term_of, given["size"])) if "size" in given else given["self"].place.sizes
     dtype = given.get("dtype") or (model.dtype if model is not None else None)
-    dtype = dtype or _dtype(op, given | {"size": [1]} | ({"low": 0} if "low" in given else {}))
+    dtype = dtype or _dtype(op, given | {"size": [1] * len(sizes)} | ({"low": 0} if "low" in given else {}))
     contents = _span_of(value)
     if kind == "randint":
         contents = ((term_of(given.get("low", 0)), term_of(given["high"]) - 1),)
         if PATH.decide(contents[0][0] > contents[0][1]):
             raise RuntimeError("random_ expects 'from' to be less than 'to'")
-    made = allocate(sizes, dtype, contents, None if "size" in given else _format_of(given))
+    made = allocate(sizes, dtype, contents, _format_of(given))
     return left_blank(made) if kind == "empty" else made
 
 
@@ -117,7 +127,7 @@ def _strided(op: Any, given: Arguments) -> Ghost:
 
 
 def _format_of(given: Arguments) -> ghosts.Place | None:
-    wanted = given.get("memory_format") or torch.preserve_format
+    wanted = given.get("memory_format") or (torch.contiguous_format if "size" in given else torch.preserve_format)
     if wanted not in (torch.preserve_format, torch.contiguous_format):
         raise unmodelled(f"asks for {wanted}")
     return given["self"].place if wanted == torch.preserve_format else None
@@ -135,8 +145,9 @@ def _in_place(op: Any, name: str, written: list[torch.Tensor], args: tuple[Any, 
     place, storage = ghost.place, ghost.place.storage
     for tensor in tensors_in((args[name in _OVERWRITES :], kwargs)):
         note_read(ghost_of(tensor), f"what {op} reads")
-    put = _span_of(0 if name == "zero_" else args[1]) if name in ("fill_", "zero_", "copy_") else None
-    both = tuple(dict.fromkeys((*storage.contents, *put))) if put and storage.contents else None
+    adds = name == "index_put_" and (any(args[3:]) or kwargs.get("accumulate"))
+    put = 0 if name == "zero_" else args[_PUTS[name]] if name in _PUTS and not adds else None
+    both = _union(ghost, put)
     storage.contents = both if ghosts.holds(ghost.dtype, both) else None
     if name in _OVERWRITES and place.frame == storage.blank and place.dims == place.frame.dims:
         storage.blank = None
@@ -159,13 +170,14 @@ def _broadcast(shapes: Sequence[Sequence[Int]]) -> list[Int]:
     return sizes
 
 
-def _result(sizes: Sequence[Int], dtype: torch.dtype, operands: Sequence[Ghost]) -> Ghost:
+def _result(
+    sizes: Sequence[Int], dtype: torch.dtype, operands: Sequence[Ghost], contents: tuple[Span, ...] | None = None
+) -> Ghost:
     """torch orders a result's dimensions as its operands have them. Only the usual order is followed."""
     in_order = TRUE if len(sizes) < 2 else every(o.place.contiguous | o.place.descending for o in operands)
     if in_order is TRUE or (in_order is not FALSE and PATH.decide(in_order)):
-        return allocate(sizes, dtype)
-    dims = tuple((size, ghosts.unknown_stride(sizes)) for size in sizes)
-    return ghosts.laid_out(dims, dtype, PATH.fresh("an order that torch chooses", 0, 1, "unmodelled").equals(1))
+        return allocate(sizes, dtype, contents)
+    return ghosts.in_unknown_order(sizes, dtype, contents)
 
 
 def _pointwise(op: Any, given: Arguments) -> Ghost:
@@ -177,6 +189,17 @@ def _pointwise(op: Any, given: Arguments) -> Ghost:
 
 def _same_shape(op: Any, given: Arguments) -> Ghost:
     return _result(given["self"].place.sizes, _dtype(op, given), [given["self"]])
+
+
+def _rearranged(op: Any, given: Arguments) -> Any:
+    name, source = op.overloadpacket.__name__, given["self"]
+    sizes = SHAPES[name](source.place.sizes, given)
+    contents = _union(source, given.get("value", 0)) if name == "constant_pad_nd" else _span_of(source)
+    values = _result(sizes, source.dtype, [source], contents)
+    if name not in ("sort", "topk"):
+        return values
+    count = (source.place.sizes or [lift(1)])[given.get("dim", -1)]
+    return values, _result(sizes, torch.int64, [source], ((lift(0), count - 1),))
 
 
 def _reduction(op: Any, given: Arguments) -> Any:
@@ -198,7 +221,7 @@ def _join(op: Any, given: Arguments) -> Ghost:
         sizes.insert(axis % (len(sizes) + 1), lift(len(parts)))
     else:
         sizes[axis] = sum((part.place.sizes[axis] for part in parts), lift(0))
-    return _result(sizes, _dtype(op, given), parts)
+    return _result(sizes, _dtype(op, given), parts, _union(*parts))
 
 
 def _matmul(op: Any, given: Arguments) -> Ghost:
@@ -233,6 +256,7 @@ _RULES: dict[str, Callable[[Any, Arguments], Any]] = {
     **dict.fromkeys(("cat", "stack"), _join),
     **dict.fromkeys(("mm", "bmm", "addmm"), _matmul),
     **dict.fromkeys(("arange", "randperm"), _counted),
+    **dict.fromkeys(SHAPES, _rearranged),
     "scalar_tensor": lambda op, given: allocate([], _dtype(op, given), _span_of(given["s"])),
     "empty_strided": _strided,
     "_local_scalar_dense": _item,
