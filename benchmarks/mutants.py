@@ -3,6 +3,7 @@
 import ast
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 
 Edit = tuple[str, ast.AST]  # its kind, and what takes the node's place
 CONTRACT = ("inputs", "reference", "valid")
@@ -77,13 +78,16 @@ def grids(node: ast.AST, names: list[str]) -> Iterator[Edit]:
 MUTATORS: list[Callable[[ast.AST, list[str]], Iterator[Edit]]] = [masks, bounds, strides, casts, grids]
 
 
-def mutants(source: str) -> Iterator[tuple[str, str, str]]:
-    """Each as its kind, what was changed, and its source."""
+def mutants(source: str) -> Iterator[tuple[str, str, Callable[[], str]]]:
+    """Each as its kind, what was changed, and a way to make its source, which is too slow to do for all."""
     tree = ast.parse(source)
     for function in (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name not in CONTRACT):
         names = [arg.arg for arg in function.args.args if not arg.arg.endswith("ptr")]
         for node in ast.walk(function):
             for kind, other in (edit for mutator in MUTATORS for edit in mutator(node, names)):
                 if (old := ast.unparse(node)) != (new := ast.unparse(other)):
-                    changed = copy.deepcopy(tree, {id(node): other})
-                    yield kind, f"line {node.lineno}: {old} → {new}", ast.unparse(changed)
+                    yield kind, f"line {node.lineno}: {old} → {new}", partial(_changed, tree, node, other)
+
+
+def _changed(tree: ast.AST, node: ast.AST, other: ast.AST) -> str:
+    return ast.unparse(copy.deepcopy(tree, {id(node): other}))
