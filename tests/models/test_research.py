@@ -46,7 +46,7 @@ def test_with_no_key_there_is_nobody_to_ask(tmp_path, monkeypatch):
 
 def test_a_bad_key_is_named_and_not_shown(tmp_path, monkeypatch):
     monkeypatch.setenv("TAVILY_API_KEY", "a secret")
-    with pytest.raises(BadInput, match="^TAVILY_API_KEY cannot be used") as error:
+    with pytest.raises(BadInput, match=r"^TAVILY_API_KEY cannot be used") as error:
         Librarian.configured(tmp_path)
     assert "secret" not in str(error.value)
 
