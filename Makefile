@@ -9,6 +9,7 @@ NEWEST_TRITON := 3.9.0
 RELEASES := $(LIGER:%=.venv/releases/liger-kernel-%) $(FLA:%=.venv/releases/fla-core-%) .venv/releases/triton-$(NEWEST_TRITON)
 SURVEYED := .venv/releases/liger-kernel-0.8.7 .venv/releases/fla-core-0.6.2
 EINOPS := einops==0.8.2
+MODEL := .venv/models/smollm2-135m-instruct.gguf
 DEMO := aegis-out/demo
 # Where `make up` keeps its data, secrets and logs. `make clean` leaves it, since it holds a signing key.
 STACK := .stack
@@ -25,7 +26,7 @@ demo: .venv/.runtime
 up: .venv/.runtime $(TOOLS)/.servers
 	cd deploy && exec ../$(BIN)/python -m local $(abspath $(STACK)) $(UP_FLAGS)
 
-test: lint tools .venv/.bubblewrap $(RELEASES)
+test: lint tools .venv/.bubblewrap $(MODEL) $(RELEASES)
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH:$(CURDIR)/$(BIN)" $(BIN)/pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
 
 survey: $(SURVEYED)
@@ -72,6 +73,9 @@ clean:
 	rm -rf $@.partial
 	$(BIN)/pip install -q --no-deps --target $@.partial fla-core==$* $(EINOPS)
 	mv $@.partial $@
+
+$(MODEL): scripts/fetch-test-model.py | .venv/.dev
+	$(BIN)/python $< $@
 
 # Aegis runs without bubblewrap, but the tests cover both ways of isolating.
 .venv/.bubblewrap: | .venv/.runtime

@@ -34,9 +34,10 @@ def device(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def aegis_home(tmp_path_factory):
-    """No test touches the user's own log or key."""
+    """No test touches the user's own log or keys, or a paid service."""
+    theirs = ("AEGIS_NATS", "AEGIS_DATABASE", "AEGIS_MODEL", "AEGIS_TAVILY", "NEBIUS_", "TAVILY_", "OPENAI_")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AEGIS_NATS", "AEGIS_DATABASE"))]:
+        for name in [name for name in os.environ if name.startswith(theirs)]:
             patch.delenv(name)
         home = tmp_path_factory.mktemp("home")
         patch.setenv("AEGIS_HOME", str(home))

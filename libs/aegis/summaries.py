@@ -1,5 +1,6 @@
 """Events in words."""
 
+from aegis.advice import RULES, Exchange
 from aegis.events import (
     AttackFinished,
     Attested,
@@ -44,7 +45,7 @@ def summary(event: Event) -> str:
         case AttackFinished():
             return f"{plural(len(event.findings), 'finding')} in {plural(event.coverage.cases, 'case')}"
         case PatchProposed():
-            return f"patch {event.round}: {' '.join(event.repairs)}"
+            return f"patch {event.round}{f' by {event.author}' * (event.author != RULES)}: {' '.join(event.repairs)}"
         case PatchRejected():
             return f"patch {event.proposal.round} rejected at the {event.stage} stage: {event.reason}"
         case PatchVerified():
@@ -54,7 +55,7 @@ def summary(event: Event) -> str:
         case StepFailed():
             return f"{event.service}: {event.message}"
         case EffectRecorded():
-            return f"{event.value!s:.{MAX_EFFECT_CHARS}}"
+            return f"{Exchange.of(event.value) or event.value!s:.{MAX_EFFECT_CHARS}}"
         case CancelRequested():
             return "asked to cancel"
         case Attested():

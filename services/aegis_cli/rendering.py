@@ -20,6 +20,7 @@ from aegis.pulls import PullRequest
 from aegis.report import Acceptance, Report
 from aegis.summaries import plural
 from aegis.timing import Benchmark, Ratio
+from aegis_cli.advising import advice_fields
 from aegis_cli.ci.alerts import remarks_of, standing_of
 from aegis_cli.terminal import text
 
@@ -60,6 +61,7 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
             lines.append(_field("", f"values and races were checked up to {reach}, one size at a time"))
         lines += [_field("unchecked", note) for note in report.unchecked if note != report.message]
         lines += [_field("baseline", remark) for remark in remarks_of(report)]
+    lines += [_field(name, words) for name, words in advice_fields(report.advice)]
     if verified and report.attestation:
         lines += _speed(report.benchmark) if report.benchmark else [_field("speed", "not measured: that takes a GPU")]
         where = "applied, and saved as" if applied else "not applied (use --apply); saved as"

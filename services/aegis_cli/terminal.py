@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 from rich.status import Status
 from rich.text import Text
 
+from aegis.advice import exchanges
 from aegis.events import AttackFinished, Briefed, JobRequested, PatchProposed, PatchRejected, PatchVerified, Recalled
 from aegis.log import Record
 from aegis.summaries import summary
@@ -43,7 +44,7 @@ def progress(target: str) -> Iterator[Callable[[Record], None]]:
             if isinstance(event, JobRequested):
                 status.update(line)
             elif isinstance(event, Briefed | AttackFinished | PatchProposed | PatchRejected | PatchVerified) or (
-                isinstance(event, Recalled) and event.cases
+                (isinstance(event, Recalled) and event.cases) or exchanges([record])
             ):
                 console.print(line, soft_wrap=True)
 

@@ -69,6 +69,7 @@ def remarks_of(report: Report) -> Iterator[str]:
     if report.baseline.accepted and report.verdict == "defective":
         failing = f"{report.baseline.failing_cases} of {plural(report.cases.ran, 'case')}"
         yield f"{failing} failed. A new defect that shows only in those, or only in costly cases, can go unseen."
+        yield "No proof is tried while a defect stands, so what is not refuted is only tested."
     yield from (stale_remark(entry, "was not seen") for entry in report.baseline.stale)
 
 
