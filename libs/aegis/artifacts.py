@@ -9,12 +9,15 @@ from aegis.blobs import BlobReader
 from aegis.cases import Case
 from aegis.events import AttackFinished, Attested, Briefed, PatchVerified, PullRequestSettled, RunRequested
 from aegis.findings import Finding
+from aegis.inspection import Inspection
+from aegis.inspection_page import page
 from aegis.log import Record, latest
 from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, Report, in_time
 
 ATTESTATION_FILE = "attestation.json"
 SIGSTORE_FILE = "attestation.sigstore.json"
 KEY_FILE = "public-key.pem"
+INSPECTION_PAGE_FILE = "inspection.html"
 PULL_TEXT_FILE = "pull-request.md"
 PULL_DIFF_FILE = "pull-request.patch"
 
@@ -67,6 +70,8 @@ async def _of_a_heal(
     files = {name: await blobs.get(digest) for name, digest in digests.items() if digest}
     files[SIGSTORE_FILE] = Envelope.from_json(files[ATTESTATION_FILE]).to_sigstore()
     files[KEY_FILE] = attested.public_key.encode()
+    if INSPECTION_FILE in files:
+        files[INSPECTION_PAGE_FILE] = page(Inspection.model_validate_json(files[INSPECTION_FILE]))
     if settled and settled.pull_request.body:
         files[PULL_TEXT_FILE] = f"# {settled.pull_request.title}\n\n{settled.pull_request.body}\n".encode()
     return files

@@ -77,6 +77,9 @@ class Kernel(Model):
     roofline: tuple[Roofline, ...] = ()
     bank_conflicts: int | None = None  # by Nsight Compute's counters
 
+    def build(self, arch: str) -> Build | None:
+        return next((build for build in self.builds if build.arch == arch), None)
+
 
 class Version(Model):
     kernels: tuple[Kernel, ...] = ()
@@ -112,3 +115,8 @@ class Inspection(Model):
     files: tuple[FileDiff, ...]
     before: Version
     after: Version
+
+    def pairs(self) -> list[tuple[Kernel | None, Kernel | None]]:
+        """Each kernel before and after. One that only one version launches has None beside it."""
+        old, new = ({k.site.function: k for k in version.kernels} for version in (self.before, self.after))
+        return [(old.get(name), new.get(name)) for name in new | old]

@@ -9,11 +9,12 @@ from pathlib import Path
 from rich.text import Text
 
 from aegis import sources
-from aegis.artifacts import KEY_FILE, PULL_DIFF_FILE, PULL_TEXT_FILE
+from aegis.artifacts import INSPECTION_PAGE_FILE, KEY_FILE, PULL_DIFF_FILE, PULL_TEXT_FILE
 from aegis.blobs import BlobReader
 from aegis.cases import Case
 from aegis.events import AttackFinished, PatchVerified, PullRequestSettled, RunRequested
 from aegis.findings import Finding
+from aegis.inspection import Build, Inspection
 from aegis.log import Record, latest
 from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
@@ -64,6 +65,9 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
     lines += [_field(name, words) for name, words in advice_fields(report.advice)]
     if verified and report.attestation:
         lines += _speed(report.benchmark) if report.benchmark else [_field("speed", "not measured: that takes a GPU")]
+        if verified.inspection and report.inspection:
+            lines += _compiled(Inspection.model_validate_json(await blobs.get(verified.inspection)), report.arch)
+            lines.append(_field("compare", _command("", str(Path(report.inspection).with_name(INSPECTION_PAGE_FILE)))))
         where = "applied, and saved as" if applied else "not applied (use --apply); saved as"
         lines.append(_field("patch", f"{where} {_command('', report.patch)}"))
         if verified.proposal.source.installed:
@@ -121,6 +125,25 @@ def _patch(patch: bytes, repairs: Sequence[str]) -> Iterator[Text]:
     yield from (_field("repair", repair) for repair in repairs)
     for line in patch.decode(errors="replace").splitlines():
         yield text(f"    {line}", {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
+
+
+def _compiled(inspection: Inspection, arch: str | None) -> Iterator[Text]:
+    def facts(build: Build) -> dict[str, int | None]:
+        seen = build.instructions
+        return {
+            "widest access in bits": max((*seen.loads, *seen.stores), default=None),
+            "predicated accesses": seen.predicated,
+            "divergent branches": seen.divergent_branches,
+            "registers": build.registers,
+            "spilled bytes": build.spill_bytes,
+        }
+
+    for before, after in inspection.pairs():
+        old, new = (kernel.build(arch) if kernel and arch else None for kernel in (before, after))
+        if after and old and new and not (old.error or new.error):
+            pairs = zip(facts(old).items(), facts(new).values(), strict=True)
+            changes = ", ".join(f"{name} {was} → {now}" for (name, was), now in pairs if was != now)
+            yield _field("compiled", f"{after.site.function}: {changes or 'the same widths, branches and registers'}")
 
 
 def _pull_request(pull: PullRequest, said: str) -> Iterator[Text]:

@@ -24,4 +24,4 @@ class Lap:
 
     def microseconds(self) -> float:
         torch.cuda.synchronize()
-        return 1000 * self._start.elapsed_time(self._end)
+        return 1000 * float(self._start.elapsed_time(self._end))

@@ -31,9 +31,10 @@ class Profiler:
         if (ncu := shutil.which("ncu")) is None:
             raise CannotCheck("Nsight Compute is not installed")
         self._folder.mkdir(exist_ok=True)
-        texts = {"load": self._load.model_dump_json(), "request": request.model_dump_json()}
-        for name, data in (*enumerate(self._files), *((name, text.encode()) for name, text in texts.items())):
-            (self._folder / str(name)).write_bytes(data)
+        (self._folder / "load").write_bytes(self._load.model_dump_json().encode())
+        (self._folder / "request").write_bytes(request.model_dump_json().encode())
+        for number, data in enumerate(self._files):
+            (self._folder / str(number)).write_bytes(data)
         command = [ncu, *_FLAGS, "--metrics", _METRICS, sys.executable, "-m", __name__, str(self._folder)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         return Profiled(conflicts=conflicts_in(done.stdout + done.stderr)), ()
