@@ -91,7 +91,7 @@ $(TOOLS)/.servers: scripts/fetch-nats.sh scripts/fetch-conda.sh | .venv/.runtime
 $(TOOLS)/.checkers: scripts/fetch-conda.sh | .venv/.runtime
 	mkdir -p $(TOOLS)/bin
 	scripts/fetch-conda.sh $(TOOLS) checkers buf:buf grpcurl:grpcurl docker-compose:docker-compose \
-		kustomize:kustomize kubernetes-server:kube-apiserver etcd:etcd
+		kustomize:kustomize kubernetes-server:kube-apiserver,kube-scheduler,kube-controller-manager etcd:etcd
 	touch $@
 
 $(TOOLS)/.counterparts: scripts/fetch-conda.sh | .venv/.runtime

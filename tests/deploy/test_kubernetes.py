@@ -1,86 +1,13 @@
 import http.client
 import json
-import ssl
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from deploy.rendered import manifests, workloads
-from local import SERVICES, Process, free_port, tool
-from local.host import LOOPBACK, fetch, new_secret
+from local import SERVICES
+from servers import api_server
 
 SANDBOXES = {"sandbox", "sandbox-gpu"}
-
-
-@dataclass
-class Answer:
-    status: int
-    body: str
-    warnings: list[str]
-
-
-@dataclass
-class ApiServer:
-    port: int
-    token: str
-    certificate: Path
-
-    def ask(self, method, path, body=None):
-        trust = ssl.create_default_context(cafile=self.certificate)
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        with closing(http.client.HTTPSConnection(LOOPBACK, self.port, context=trust, timeout=60)) as connection:
-            connection.request(method, path, body and json.dumps(body), headers)
-            response = connection.getresponse()
-            return Answer(response.status, response.read().decode(), response.headers.get_all("Warning", []))
-
-    def ready(self):
-        try:
-            return self.ask("GET", "/readyz").status == http.client.OK
-        except OSError:
-            return False
-
-    def create(self, manifest):
-        version, kind = manifest["apiVersion"], manifest["kind"].lower()
-        group = "/api/v1" if version == "v1" else f"/apis/{version}"
-        scope = "" if kind == "namespace" else f"/namespaces/{manifest['metadata']['namespace']}"
-        plural = kind[:-1] + "ies" if kind.endswith("y") else kind + "s"
-        return self.ask("POST", f"{group}{scope}/{plural}?fieldValidation=Strict", manifest)
-
-
-@contextmanager
-def api_server(folder):
-    port = free_port()
-    clients, peers = (f"http://{LOOPBACK}:{number}" for number in (port, free_port()))
-    etcd = [
-        tool("etcd"), f"--data-dir={folder / 'etcd'}", f"--initial-cluster=default={peers}",
-        f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}",
-        f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}",
-    ]  # fmt: skip
-    api = ApiServer(free_port(), new_secret(), folder / "apiserver.crt")
-    key, tokens = folder / "accounts.pem", folder / "tokens.csv"
-    private = ec.generate_private_key(ec.SECP256R1())
-    key.write_bytes(private.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
-    tokens.write_text(f"{api.token},admin,admin,system:masters\n")
-    server = [
-        tool("kube-apiserver"), f"--etcd-servers={clients}", f"--cert-dir={folder}", f"--token-auth-file={tokens}",
-        f"--bind-address={LOOPBACK}", f"--advertise-address={LOOPBACK}", f"--secure-port={api.port}",
-        f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}",
-        "--service-account-issuer=aegis", "--service-cluster-ip-range=10.0.0.0/24", "--endpoint-reconciler-type=none",
-        # No controller runs to make the account that a pod is given.
-        "--disable-admission-plugins=ServiceAccount",
-    ]  # fmt: skip
-    with (
-        Process(etcd, folder / "etcd.log", ready=lambda: fetch(port, "/health") is not None),
-        Process(server, folder / "apiserver.log", ready=api.ready) as process,
-    ):
-        try:
-            yield api
-        finally:
-            process.kill()
 
 
 def pod_of(name, spec):
