@@ -62,10 +62,10 @@ def coverage(outcomes: Sequence[Outcome], proofs: Mapping[Claim, Proof] | None =
     """A run that fails outranks any proof."""
     seen = _Sorted(outcomes)
     proofs = {} if seen.symptoms or seen.raw_cuda or not seen.ran else dict(proofs or {})
-    proved = {claim for claim, proof in proofs.items() if proof.status == "proved"}
-    doubts = list(_doubts(seen))
+    decided: dict[str, Standing] = {c: p.status for c, p in proofs.items() if p.status == "proved" or p.counterexample}
+    doubts = [*(proof.reason for proof in proofs.values() if proof.counterexample), *_doubts(seen)]
     return Coverage(
-        properties={name: "proved" if name in proved else tested for name, tested in _properties(seen).items()},
+        properties={name: decided.get(name, tested) for name, tested in _properties(seen).items()},
         proofs=proofs,
         unchecked=tuple([*doubts, *_notes(seen)][:MAX_NOTES]),
         doubts=tuple(doubts[:MAX_NOTES]),

@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+from aegis.cases import Case
 from aegis.model import Model
 
 Claim = Literal["in-bounds", "no-overflow", "race-free", "fully-written", "grid-limits"]
@@ -13,3 +14,4 @@ class Proof(Model):
 
     status: Literal["proved", "unknown"]
     reason: str = ""  # why it is unknown
+    counterexample: Case | None = None  # one that the solver is sure of, and that was too large to run

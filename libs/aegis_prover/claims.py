@@ -35,6 +35,7 @@ class Lead:
     claim: Claim
     point: Point
     program: tuple[int, int, int]
+    certain: bool  # as far as the model goes
 
 
 @dataclass
@@ -143,7 +144,8 @@ class Prover:
                     else:
                         self.give_up(f"{what} may fail, but no run showed it", [claim])
                         point = self.smallest(result.condition, result.point)
-                        yield Lead(claim, point, (point.get("id0", 0), point.get("id1", 0), point.get("id2", 0)))
+                        program = point.get("id0", 0), point.get("id1", 0), point.get("id2", 0)
+                        yield Lead(claim, point, program, result.confirm(point))
                         return
         except Unmodelled as gap:
             self.give_up(str(gap), [claim])

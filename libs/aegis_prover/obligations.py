@@ -24,6 +24,8 @@ class Breach:
     condition: Bool
     point: Point
     fault: Bool  # the part of the condition that is not about the region
+    # Where the condition rests on a guess: whether the fault is there at some point that meets it.
+    confirm: Callable[[Point], bool] = lambda _: True
 
 
 Result = Breach | Literal["never", "undecided"]

@@ -5,31 +5,58 @@ as a number is into digits. That it really writes the element is then an ordinar
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from aegis_prover.accesses import Access
 from aegis_prover.geometry import fork, in_range, split, tilings
-from aegis_prover.obligations import MAX_FORKS, Result, breach, by_cases
+from aegis_prover.obligations import MAX_FORKS, Breach, Result, breach, by_cases
 from aegis_prover.rewriting import Substitution, as_atom, shifted_remainder
-from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Solver
-from aegis_prover.terms import FALSE, Atom, Bool, Int, Node, by_age, every, lift, of_atom, polynomial, some, variable
+from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Point, Solver
+from aegis_prover.terms import (
+    FALSE,
+    Atom,
+    Bool,
+    Int,
+    Node,
+    by_age,
+    evaluate,
+    every,
+    lift,
+    of_atom,
+    polynomial,
+    some,
+    variable,
+)
 from aegis_prover.traces import Dims
 
 
 def unwritten(solver: Solver, premise: Bool, stores: Sequence[Access], forks: int = MAX_FORKS) -> Result:
     """The stores are all to one frame. A breach here is only a lead, since the wrong program may have been named."""
-    gaps = []
+    gaps: dict[Bool, Int] = {}  # each with the place of its element
     for dims in tilings(stores[0].pointer.frame):
         element = tuple(variable(f"element{axis}", 0, size.hi - 1, "index") for axis, (size, _) in enumerate(dims))
         covered = some(_writes(store, dims, element, reverse) for store in stores for reverse in (False, True))
         if covered is not FALSE:
-            gaps.append(in_range(element, dims) & ~covered)
+            steps_in = (index * stride for index, (_, stride) in zip(element, dims, strict=True))
+            gaps[in_range(element, dims) & ~covered] = sum(steps_in, lift(0))
     # Most questions that are about the wrong tiling are also the slowest, so each is first asked briefly.
     if any(solver.rules_out(gap & premise, steps) for steps in (BRIEF_STEPS, QUERY_STEPS) for gap in gaps):
         return "never"
     if forks and (condition := fork(*stores)) is not None:
         return by_cases(premise, condition, list(stores), lambda given, each: unwritten(solver, given, each, forks - 1))
     results = [breach(solver, premise, gap) for gap in gaps]
-    return "never" if "never" in results else next(iter(results), "undecided")
+    if "never" in results or not results:
+        return "never" if results else "undecided"
+    confirm = partial(_is_missed, solver, stores, next(iter(gaps.values())))
+    return replace(results[0], confirm=confirm) if isinstance(results[0], Breach) else results[0]
+
+
+def _is_missed(solver: Solver, stores: Sequence[Access], place: Int, point: Point) -> bool:
+    """At given sizes, a solver can search all programs for one that writes a given element."""
+    hit = some(store.active & store.place.equals(evaluate(place, point)) for store in stores)
+    sizes = {atom: lift(evaluate(atom, point)) for atom in hit.variables if atom.origin == "size"}
+    return solver.find(Substitution(sizes)(hit)) == "never"
 
 
 def _writes(store: Access, dims: Dims, element: tuple[Int, ...], reverse: bool) -> Bool:

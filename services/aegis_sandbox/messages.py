@@ -190,6 +190,7 @@ class Reason(Message):
 class Reasoned(Message):
     proofs: dict[Claim, Proof]
     leads: tuple[Case, ...]  # where something may fail
+    certain: dict[Claim, Case]  # those of the leads that the solver is sure of, and that only a whole run can show
     refusals: tuple[Case, ...]  # which the proofs leave out, and so must really be refused
 
 

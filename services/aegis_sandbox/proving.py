@@ -17,21 +17,26 @@ def prove(workshop: Workshop, job: Prove) -> Proved:
     contract = workshop.contract()
     outcomes: tuple[Outcome, ...] = ()
 
-    def reason(prover: Link, seen: tuple[Outcome, ...]) -> Reasoned:
+    def ask(prover: Link, seen: tuple[Outcome, ...]) -> Reasoned:
         return prover.ask("the prover", Reason(contract=contract, seen=seen), Reasoned, patience=PATIENCE)[0]
 
     try:
         with workshop.borrowed("prover", job.source or workshop.original, 0) as prover:
-            reasoned = reason(prover, job.seen)
-            cases = distinct([*reasoned.leads, *reasoned.refusals])
+            reasoned = ask(prover, job.seen)
+            cases = distinct([*reasoned.leads, *reasoned.certain.values(), *reasoned.refusals])
             outcomes = workshop.execute(Execute(cases=tuple(cases), source=job.source)).outcomes
             # These runs reach regions that no attack did, and the traces must agree with them too.
-            proofs = reason(prover, witnesses(outcomes)).proofs
+            proofs = ask(prover, witnesses(outcomes)).proofs
     except Trouble as trouble:
         return Proved(proofs=_unknown(str(trouble)), outcomes=outcomes)
     for case, outcome in zip(cases, outcomes, strict=True):
         if case in reasoned.refusals and outcome.status != "refused":
             return Proved(proofs=_unknown(f"only on symbolic sizes does the wrapper refuse {case}"), outcomes=outcomes)
+    unrun = [case for case, outcome in zip(cases, outcomes, strict=True) if outcome.sampled]
+    for claim, case in reasoned.certain.items():
+        if case in unrun:
+            reason = f"the solver finds that {claim} fails at {case}, which is too large to run whole"
+            proofs[claim] = Proof(status="unknown", reason=reason, counterexample=case)
     return Proved(proofs=proofs, outcomes=outcomes)
 
 

@@ -394,3 +394,23 @@ def test_nothing_that_is_proved_of_a_mutant_fails_when_it_runs():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert '"with a proof": 0' not in done.stdout
+
+
+HUGE = ("range(1, 1025)}", 'range(1, 2**28)}\nLAYOUTS = ("contiguous",)\nVALUES = ("as-given",)'), ("K=64", "K=1024")
+CAPPED = (GRID, "(min(triton.cdiv(n, 1024), 65535),)")
+
+
+def test_a_gap_too_large_to_run_rules_out_a_clean_verdict(run, tmp_path):
+    report = run("check", double(tmp_path, *HUGE, CAPPED), device="cpu").report
+    assert (report.verdict, report.properties["fully-written"]) == ("inconclusive", "unknown")
+    assert report.proofs["fully-written"].counterexample.dims == {"n": 65535 * 1024 + 1}
+    assert "fully-written fails at n=67107841" in report.message
+
+
+def test_a_gap_that_is_only_a_wrong_guess_of_the_writer_does_not(tmp_path):
+    # Past the cap, each program writes a second tile, with its lanes swapped in pairs.
+    swapped = body(TILE, COPY, "if n > 65535 * BLOCK:", "    offsets = (offsets ^ 1) + 65535 * BLOCK", f"    {COPY}")
+    target = double(tmp_path, *HUGE, ("2**28", "2 * 65535 * 1024"), CAPPED, swapped)
+    with closing(open_workshop(target)) as workshop:
+        proof = prove(workshop, Prove(seen=())).proofs["fully-written"]
+    assert (proof.reason, proof.counterexample) == ("the output may fail, but no run showed it", None)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from aegis.cases import MAX_EFFORT, Case, Contract
 from aegis.hardware import Gpu
 from aegis.observations import Outcome
-from aegis.proofs import CLAIMS, Proof
+from aegis.proofs import CLAIMS, Claim, Proof
 from aegis_prover.claims import Lead, Prover
 from aegis_prover.regions import explore
 from aegis_prover.solver import Point, Solver
@@ -31,6 +31,8 @@ MAX_UNVISITED = 16
 # Of those, the ones that are run whole even if they are large, which takes seconds.
 MAX_COSTLY = 2
 MAX_REFUSALS = 64
+# A sampled run is told which program to run. A race or a gap shows only when all of them do.
+_SHOWN_WHOLE = ("race-free", "fully-written")
 
 
 class Reasoner:
@@ -44,6 +46,7 @@ class Reasoner:
         self._regions = 0
         self._visited: set[Bool] = set()
         self._leads: list[Case] = []
+        self._certain: dict[Claim, Case] = {}
         self._refusals: dict[object, Case] = {}
         self._traces: list[tuple[Space, list[Traced]]] = []
         self._repeated: set[object] = set()
@@ -69,7 +72,8 @@ class Reasoner:
         }
         costly = (case.but(effort=MAX_EFFORT) for case in self._unvisited[:MAX_COSTLY])
         leads = (*self._leads[:MAX_LEADS], *costly, *self._unvisited[MAX_COSTLY:])
-        return Reasoned(proofs=proofs, leads=leads, refusals=tuple(self._refusals.values())), ()
+        refusals = tuple(self._refusals.values())
+        return Reasoned(proofs=proofs, leads=leads, certain=self._certain, refusals=refusals), ()
 
     def _spaces(self, contract: Contract) -> Iterator[Space]:
         axes = [axis for axis in contract.axes if not axis.span]
@@ -91,7 +95,10 @@ class Reasoner:
         except Unmodelled as gap:
             self._prover.give_up(str(gap))
         for lead in self._prover.check([traced for traced in traces if traced.ending == "returned"]):
-            self._leads += [case for case in _cases_of(space, {**first, **lead.point}, lead) if case not in self._leads]
+            cases = _cases_of(space, {**first, **lead.point}, lead)
+            self._leads += [case for case in cases if case not in self._leads]
+            if cases and lead.certain and lead.claim in _SHOWN_WHOLE:
+                self._certain.setdefault(lead.claim, cases[0])
 
     def _trace(self, space: Space, point: Point) -> Traced:
         self._regions += 1
@@ -156,6 +163,5 @@ def _runs_within(traced: Traced, visits: Sequence[tuple[Point, Outcome]]) -> boo
 
 
 def _cases_of(space: Space, point: Point, lead: Lead) -> list[Case]:
-    # A sampled run is told which program to run. A race or a gap shows only when all of them do.
-    whole = lead.claim in ("race-free", "fully-written")
+    whole = lead.claim in _SHOWN_WHOLE
     return [case.but(effort=MAX_EFFORT) if whole else case.but(program=lead.program) for case in space.cases_at(point)]
