@@ -59,7 +59,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
         lines += _unproved(report.proofs)
         lines.append(_field("ran", f"{counts}, {coverage.sampled} too large to compare and checked by address"))
         if reach := ", ".join(f"{name}={size}" for name, size in coverage.compared_up_to.items()):
-            lines.append(_field("", f"values and races were checked up to {reach}, one size at a time"))
+            what = "values" if report.properties["race-free"] == "unknown" else "values and races"
+            lines.append(_field("", f"{what} were checked up to {reach}, one size at a time"))
         lines += [_field("unchecked", note) for note in report.unchecked if note != report.message]
         lines += [_field("baseline", remark) for remark in remarks_of(report)]
     lines += [_field(name, words) for name, words in advice_fields(report.advice)]

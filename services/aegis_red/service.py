@@ -91,7 +91,8 @@ async def _library_files(run: Run, everyday: Outcome) -> dict[str, bytes]:
 
 def _for_the_gpu(outcomes: Sequence[Outcome]) -> list[Case]:
     """What failed on the interpreter is trapped later, once. Here the GPU looks for what it alone can show."""
-    return distinct(o.case for o in outcomes if not (o.symptoms or o.sampled or o.status == "refused"))
+    interpreted = (outcome for outcome in outcomes if outcome.device == "cpu")
+    return distinct(o.case for o in interpreted if not (o.symptoms or o.sampled or o.status == "refused"))
 
 
 async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:

@@ -24,7 +24,7 @@ from aegis_sandbox.messages import Locate, Located, Role
 T = TypeVar("T")
 
 MAX_LANES = 4
-# After this many dead workers, the rest of a job is skipped. One that timed out counts for all of them.
+# After this many workers have died or trapped the GPU, the rest of a job is skipped. A timeout counts for all.
 MAX_DEATHS = 3
 # Another lane must import the target and warm its own caches, which a few cases do not repay.
 CASES_PER_LANE = 12
@@ -159,11 +159,15 @@ class Workshop:
             reason = str(troubles[-1])
         else:
             try:
-                return step(case)
+                outcome = step(case)
             except Trouble as trouble:
                 reason = str(trouble)
                 if trouble.exit:
                     troubles.append(trouble)
+            else:
+                if "illegal memory access" in outcome.signature:
+                    troubles.append(Trouble("the GPU had trapped on earlier cases, and each trap costs a process"))
+                return outcome
         return Outcome(case=case, device=lane.device, status="skipped", note=reason)
 
     def _in_order(

@@ -25,7 +25,7 @@ torch::Tensor scale(torch::Tensor x) {
 }
 """
 CONTRACT = """import torch
-DOMAIN = {"n": range(1, 2**31 + 4096)}
+DOMAIN = {"n": range(1, 2**16)}
 def inputs(n=4096):
     return (torch.randn(n),)
 def reference(x):
@@ -58,7 +58,7 @@ size = 4096
 def get_inputs():
     return [torch.randn(size)]
 """
-THROUGH_CTYPES = f"""{CONTRACT}import ctypes, importlib.util
+THROUGH_CTYPES = f"""{edited(CONTRACT, ("2**16", "2**31 + 4096"))}import ctypes, importlib.util
 library = ctypes.CDLL(importlib.util.find_spec("libscale").origin)
 library.scale.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long
 def candidate(x):
