@@ -167,6 +167,17 @@ def test_an_offset_that_wraps_late_in_a_long_loop_is_found(tmp_path):
     assert kinds(one(path, n=2**31)) == []
 
 
+@pytest.mark.parametrize(("index", "found"), [("tile.to(tl.int64)", []), ("tile", ["index-overflow"])])
+def test_a_persistent_loop_over_swizzled_tiles_is_followed_to_its_end(tmp_path, index, found):
+    body = f"""
+    for step in range(tl.program_id(0), 2**26, tl.num_programs(0)):
+        tile = step // 16 * 16 + step % 4 * 4 + step % 16 // 4
+        tl.store(out_ptr + {index} * 64 + tl.arange(0, 64), 1.0)
+    """
+    outcome = one(probe(tmp_path, body, reference="1.0", out="torch.empty(2**32)", grid=3), n=1)
+    assert (kinds(outcome), outcome.note) == (found, "")
+
+
 def test_a_float_read_from_a_huge_tensor_hides_nothing_unless_it_steers_the_wrapper(tmp_path):
     def reading(*lines):
         read = "".join(f"    {line}\n" for line in ("peak = x.abs().max().item()", *lines))

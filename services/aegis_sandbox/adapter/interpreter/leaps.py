@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import triton.language as tl
@@ -15,11 +15,20 @@ from aegis_sandbox.adapter.interpreter.values import Tile, Value, trace_of
 from aegis_sandbox.floats import Array
 
 FINAL_TRIPS = 2
+# After this many trips, only what one trip hands to the next must be steady. A swizzled tile's corner never is.
+STRICT_TRIPS = 16
 
 
 class Leaping(ABC):
     def __init__(self) -> None:
         self._history: deque[dict[str, list[Array]]] = deque(maxlen=3)
+        self._outer: set[str] = set()
+        self._trips = 0
+
+    def entered(self, scope: Mapping[str, Any]) -> Self:
+        """Triton carries a variable from trip to trip only if it was there before the loop."""
+        self._outer = set(scope)
+        return self
 
     @abstractmethod
     def trips_left(self) -> int: ...
@@ -30,19 +39,21 @@ class Leaping(ABC):
     def leap(self, scope: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
         """Called after each trip. Returns the values that the named variables have from then on."""
         values = [scope.get(name) for name in names]
-        self._history.append({name: [v.data for v in _counters(scope.get(name))] for name in names})
+        self._trips += 1
+        watched = [name for name in names if self._trips <= STRICT_TRIPS or name in self._outer]
+        self._history.append({name: [v.data for v in _counters(scope.get(name))] for name in watched})
         trips = self.trips_left() - FINAL_TRIPS
         strides = self._steady_strides()
         if strides is None or trips < 1 or any(map(_is_opaque, values)):
             return values
-        for name, value in zip(names, values, strict=True):
-            for counter, stride in zip(_counters(value), strides[name], strict=True):
+        for name in watched:
+            for counter, stride in zip(_counters(scope.get(name)), strides[name], strict=True):
                 trips = min(trips, _trips_before_wrap(counter, stride))
         if trips < 1:
             return values
         self.skip(trips)
         self._history.clear()
-        return [_advanced(value, strides[name], trips) for name, value in zip(names, values, strict=True)]
+        return [_advanced(scope.get(n), strides[n], trips) if n in strides else scope.get(n) for n in names]
 
     def _steady_strides(self) -> dict[str, list[Array]] | None:
         if len(self._history) < 3:

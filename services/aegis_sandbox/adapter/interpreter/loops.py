@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class StaticLoop:
 
     def __init__(self, steps: range) -> None:
         self._steps = steps
+
+    def entered(self, scope: Mapping[str, Any]) -> Self:
+        return self
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._steps)

@@ -196,4 +196,5 @@ class _Rewriter(ast.NodeTransformer):
         names = "".join(f"{name}, " for name in assigned)
         leap = f"if {loop}.long: ({names}) = {loop}.leap({PREFIX}locals(), {assigned})"
         statements = [*map(self.visit, body), *ast.parse(f"{epilogue.format(loop)}\n{leap}").body]
-        return ast.For(target, ast.NamedExpr(ast.Name(loop, ast.Store()), start), statements, [])
+        entered = ast.Call(ast.Attribute(start, "entered", ast.Load()), [_helper("locals")], [])
+        return ast.For(target, ast.NamedExpr(ast.Name(loop, ast.Store()), entered), statements, [])
