@@ -2,6 +2,8 @@
 
 RunRequested → Briefed → AttackFinished → PatchProposed ⇄ PatchRejected
                                           PatchVerified → Attested → [PullRequestSettled →] RunEnded
+
+FleetRequested → FleetInspected, FleetChecked, FleetPlanned, FleetChanged, FleetStepFinished… → FleetFinished → RunEnded
 """
 
 from collections.abc import Iterable
@@ -10,6 +12,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, JsonValue
 
 from aegis.cases import Case, Contract
+from aegis.checks import CheckResult
 from aegis.coverage import Coverage
 from aegis.findings import Finding
 from aegis.hardware import Gpu
@@ -23,6 +26,7 @@ from aegis.timing import Benchmark
 
 Verdict = Literal["clean", "defective", "healed", "inconclusive"]
 Stage = Literal["parse", "compile", "witness", "differential", "proof", "benchmark"]
+StepStatus = Literal["pass", "fail", "unknown", "not-applicable", "blocked", "waiting"]
 
 SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "verifier", "attestor")
 # The topic of whatever a handler returns. A request has its own, so that only those who answer it hear it.
@@ -206,6 +210,79 @@ class PullRequestSettled(Event):
 
     def blobs(self) -> Iterable[str]:
         return filter(None, (self.diff,))
+
+
+class FleetRequested(Event):
+    """Begins a run of the fleet, which acts where the operator is. No credential is in any of its events."""
+
+    authors = ("fleet",)
+    topic = "request"
+
+    command: str  # such as `node check`
+    subject: str
+
+
+class FleetInspected(Event):
+    authors = ("fleet",)
+    topic = "note"
+
+    subject: str
+    summary: str
+    kind: str  # the type of the facts
+    facts: Digest  # as JSON
+
+    def blobs(self) -> Iterable[str]:
+        return (self.facts,)
+
+
+class FleetChecked(Event):
+    authors = ("fleet",)
+    topic = "note"
+
+    subject: str
+    results: tuple[CheckResult, ...]
+    criteria: Digest | None = None  # what the facts were held to, as JSON
+
+    def blobs(self) -> Iterable[str]:
+        return filter(None, (self.criteria,))
+
+
+class FleetPlanned(Event):
+    authors = ("fleet",)
+    topic = "note"
+
+    summary: str
+    plan: Digest  # its text, and what the operator approves
+    approved: bool = False
+
+    def blobs(self) -> Iterable[str]:
+        return (self.plan,)
+
+
+class FleetChanged(Event):
+    authors = ("fleet",)
+    topic = "note"
+
+    subject: str
+    summary: str
+    plan: Digest
+
+
+class FleetStepFinished(Event):
+    authors = ("fleet",)
+    topic = "note"
+
+    step: str
+    status: StepStatus
+    detail: str = ""
+
+
+class FleetFinished(Event):
+    authors = ("fleet",)
+
+    verdict: Verdict  # healed if it passed after a change
+    message: str = ""
+    exit_code: int
 
 
 class EffectRecorded(Event):

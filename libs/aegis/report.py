@@ -13,6 +13,7 @@ from aegis.events import (
     Attested,
     Briefed,
     CancelRequested,
+    FleetFinished,
     HealAbandoned,
     PatchVerified,
     PullRequestSettled,
@@ -219,6 +220,8 @@ def in_time(records: Sequence[Record]) -> list[Record]:
 
 def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
     """Only a run that came to its own end is clean or healed. Its pull request comes after that, and cannot undo it."""
+    if finished := latest(records, FleetFinished):
+        return finished.verdict
     if (request := latest(records, RunRequested)) and request.pull_request:
         signed = (number for number, record in enumerate(records, 1) if isinstance(record.event, Attested))
         records = records[: next(signed, len(records))]

@@ -1,6 +1,7 @@
 """Events in words."""
 
 from aegis.advice import RULES, Exchange
+from aegis.checks import gate
 from aegis.events import (
     AttackFinished,
     Attested,
@@ -8,6 +9,13 @@ from aegis.events import (
     CancelRequested,
     EffectRecorded,
     Event,
+    FleetChanged,
+    FleetChecked,
+    FleetFinished,
+    FleetInspected,
+    FleetPlanned,
+    FleetRequested,
+    FleetStepFinished,
     HealAbandoned,
     JobRequested,
     PatchProposed,
@@ -62,6 +70,19 @@ def summary(event: Event) -> str:
             return "signed"
         case PullRequestSettled(pull_request=pull):
             return f"pull request {pull.status}: {pull.url or pull.message or pull.branch}"
+        case FleetRequested():
+            return f"{event.command} {event.subject}"
+        case FleetInspected() | FleetChanged():
+            return f"{event.subject}: {event.summary}"
+        case FleetChecked():
+            blocking = ", ".join(f"{result.check} ({result.status})" for result in event.results if result.blocks)
+            return f"{event.subject}: {blocking or gate(event.results)}"
+        case FleetPlanned():
+            return f"plan {event.plan[:12]}{', approved' * event.approved}: {event.summary}"
+        case FleetStepFinished():
+            return ": ".join(filter(None, (event.step, event.status, event.detail)))
+        case FleetFinished():
+            return event.message or event.verdict
         case RunEnded():
             return event.verdict
     return ""

@@ -19,6 +19,7 @@ from aegis.events import (
     Attested,
     CancelRequested,
     Event,
+    FleetFinished,
     HealAbandoned,
     PatchVerified,
     PullRequestSettled,
@@ -58,6 +59,7 @@ class Attestor:
             PatchVerified: self._attest,
             Attested: self._deliver,
             **dict.fromkeys((PullRequestSettled, HealAbandoned, StepFailed, CancelRequested), self._close),
+            FleetFinished: self._close,
             RunEnded: self._keep_seal,
         }
         return Service("attestor", handlers)

@@ -8,9 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from aegis.errors import BadInput
+from aegis.events import FleetRequested
 from aegis.history import transfer
 from aegis.history.audit import Trust
-from aegis.log import intact
+from aegis.log import intact, latest
 from aegis.settings import Settings
 from aegis.store import open_store
 from aegis.summaries import plural, summary
@@ -50,9 +51,11 @@ async def cancel_run(settings: Settings, server: str | None, prefix: str, *, as_
         cancelled = await backend.cancel(run)
     if cancelled and server is None and not settings.nats_url:
         from aegis_cli.embedded import close_if_abandoned
+        from aegis_cli.journals import seal
 
         async with open_store(settings) as store:
-            await close_if_abandoned(store, settings, run)
+            of_fleet = latest(await store.log.read(run), FleetRequested)
+            await (seal if of_fleet else close_if_abandoned)(store, settings, run)
     words = f"Asked run {run} to end." if cancelled else f"Run {run} had already ended."
     _tell({"run": run, "already_ended": not cancelled}, words, as_json=as_json)
 

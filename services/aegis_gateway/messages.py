@@ -35,6 +35,7 @@ _MODES: dict[pb.Mode.ValueType, Literal["check", "heal"]] = {
     pb.MODE_HEAL: "heal",
     pb.MODE_UNSPECIFIED: "check",
 }
+_LISTED_MODES: dict[pb.Mode.ValueType, str] = {**_MODES, pb.MODE_FLEET: "fleet"}
 _DEVICES: dict[pb.Device.ValueType, Literal["auto", "cpu", "cuda"]] = {
     pb.DEVICE_AUTO: "auto",
     pb.DEVICE_CPU: "cpu",
@@ -56,6 +57,8 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         raise errors.BadInput("The submission has no files. Give at least the target.")
     if len(files) < len(request.files):
         raise errors.BadInput("Two of the submission's files have the same name.")
+    if request.mode == pb.MODE_FLEET:
+        raise errors.BadInput("The fleet acts where the operator's credentials are, so its runs cannot be submitted.")
     if request.dry_run and not request.pull_request:
         raise errors.BadInput("dry_run needs pull_request.")
     destination = Destination(repository=request.pull_request, dry_run=request.dry_run)
@@ -91,12 +94,12 @@ def submission_to(submission: Submission, request_id: str) -> pb.SubmitRunReques
 
 
 def row_from(run: pb.Run) -> RunRow:
-    mode, verdict = _known(_MODES, run.mode, "mode"), _known(_VERDICTS, run.verdict, "verdict")
+    mode, verdict = _known(_LISTED_MODES, run.mode, "mode"), _known(_VERDICTS, run.verdict, "verdict")
     return RunRow(run=run.id, sequence=run.sequence, at=run.submitted_at, mode=mode, target=run.target, verdict=verdict)
 
 
 def row_to(row: RunRow) -> pb.Run:
-    mode, verdict = _key(_MODES, row.mode), _key(_VERDICTS, row.verdict)
+    mode, verdict = _key(_LISTED_MODES, row.mode), _key(_VERDICTS, row.verdict)
     return pb.Run(id=row.run, sequence=row.sequence, submitted_at=row.at, mode=mode, target=row.target, verdict=verdict)
 
 

@@ -31,6 +31,8 @@ class _ModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """Find and reproduce defects."""
     MODE_HEAL: _Mode.ValueType  # 2
     """Check, patch, verify, benchmark and sign."""
+    MODE_FLEET: _Mode.ValueType  # 3
+    """A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
 
@@ -40,6 +42,8 @@ MODE_CHECK: Mode.ValueType  # 1
 """Find and reproduce defects."""
 MODE_HEAL: Mode.ValueType  # 2
 """Check, patch, verify, benchmark and sign."""
+MODE_FLEET: Mode.ValueType  # 3
+"""A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
 global___Mode = Mode
 
 class _Device:

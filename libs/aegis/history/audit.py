@@ -16,10 +16,10 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from aegis.attestation.seal import Seal, copy_path, names_key, signed_by
 from aegis.blobs import BlobReader
 from aegis.errors import Corrupted, Rejected
-from aegis.events import RunEnded, RunRequested
+from aegis.events import FleetRequested, RunEnded, RunRequested
 from aegis.history.references import References
 from aegis.log import Damage, Entry, LogReader, Record, trusted
-from aegis.log.ids import END_ID, REQUEST_ID
+from aegis.log.ids import END_ID, FIRST_IDS
 from aegis.report import in_time
 
 MAX_PROBLEMS = 20
@@ -108,7 +108,7 @@ class _Auditor:
             self._found.add(entry)
             return
         self._found.events += 1
-        self._found.runs += entry.id == REQUEST_ID
+        self._found.runs += entry.id in FIRST_IDS
         earlier = self._open[entry.run] if entry.run in self._open else await self._recall(entry)
         self._check_cause(entry, earlier)
         if self._references:
@@ -131,13 +131,14 @@ class _Auditor:
 
     async def _recall(self, record: Record) -> dict[str, _Seen]:
         """What came before in a run that is no longer held."""
-        entries = [] if record.id == REQUEST_ID else [entry async for entry in self._log.replay(record.run)]
+        entries = [] if record.id in FIRST_IDS else [entry async for entry in self._log.replay(record.run)]
         before = (entry for entry in entries if isinstance(entry, Record) and entry.sequence < record.sequence)
         return {entry.id: _Seen(entry.sequence, entry.digest) for entry in before}
 
     def _check_cause(self, record: Record, earlier: dict[str, _Seen]) -> None:
-        kinds = (isinstance(record.event, RunRequested), record.cause is None, isinstance(record.event, RunEnded))
-        if kinds != (record.id == REQUEST_ID, record.id == REQUEST_ID, record.id == END_ID):
+        first = isinstance(record.event, RunRequested | FleetRequested)
+        kinds = (first, record.cause is None, isinstance(record.event, RunEnded))
+        if kinds != (record.id in FIRST_IDS, record.id in FIRST_IDS, record.id == END_ID):
             self._found.add(record.damage(f"is forged: no {record.type} has this id and cause"))
         elif record.cause is not None:
             self._expect(record.run, record.cause, record.cause_digest, earlier, f"event {record.id}")

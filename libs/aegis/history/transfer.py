@@ -16,7 +16,7 @@ from aegis.errors import BadInput, Conflict, Corrupted, OverLimit, Rejected
 from aegis.history.audit import Trust, audit, settled
 from aegis.history.references import References
 from aegis.log import Damage, EventLog, LogReader, Record, entry_of, trusted
-from aegis.log.ids import REQUEST_ID
+from aegis.log.ids import FIRST_IDS
 from aegis.log.sqlite import SqliteLog
 from aegis.model import sha256
 
@@ -111,7 +111,7 @@ def _objects(file: IO[bytes]) -> Iterator[tuple[int, dict[str, Any]]]:
 async def _check_agreement(staged: EventLog, log: EventLog) -> None:
     """Of a run that both have, one must hold the start of the other's."""
     async for entry in staged.replay():
-        if entry.id == REQUEST_ID and (held := await log.read(entry.run)):
+        if entry.id in FIRST_IDS and (held := await log.read(entry.run)):
             for ours, theirs in zip(held, await staged.read(entry.run), strict=False):
                 if ours.digest != theirs.digest:
                     raise Conflict(f"This log has a different run {entry.run}: they part at event {theirs.id}.")

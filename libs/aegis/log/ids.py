@@ -10,6 +10,8 @@ from aegis.events import RESULT
 from aegis.model import sha256
 
 REQUEST_ID = "gateway.request.run"
+FLEET_REQUEST_ID = "fleet.request.run"
+FIRST_IDS = (REQUEST_ID, FLEET_REQUEST_ID)
 CANCEL_ID = "gateway.cancel.run"
 DEADLINE_ID = "attestor.result.deadline"
 END_ID = "attestor.end.run"

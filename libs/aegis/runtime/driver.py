@@ -1,6 +1,7 @@
 """The embedded host: drives one run to its end, with every service in this process."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -29,10 +30,14 @@ class Driver:
     async def drive(self, run: str, request: RunRequested) -> list[Record]:
         """Starts the run, or takes it up where it stopped, and returns its records."""
         await self._log.append(Record.of(run, REQUEST_ID, request, None))
-        deadline = time.monotonic() + request.budget_seconds
+        return await self.conclude(run, request.budget_seconds)
+
+    async def conclude(self, run: str, budget_seconds: float = math.inf) -> list[Record]:
+        """Drives a run that has begun."""
+        deadline = time.monotonic() + budget_seconds
         try:
             async with Feed(self._log, run).live() as feed, asyncio.TaskGroup() as tasks:
-                expiry = tasks.create_task(_expire(feed, request.budget_seconds))
+                expiry = tasks.create_task(_expire(feed, budget_seconds))
                 await self._deliver(feed, tasks, deadline)
                 expiry.cancel()
         except ExceptionGroup as group:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from aegis.events import AttackFinished, PatchRejected, RunEnded, RunRequested
+from aegis.events import AttackFinished, FleetRequested, PatchRejected, RunEnded, RunRequested
 from aegis.log import Record
-from aegis.log.ids import END_ID, REQUEST_ID
+from aegis.log.ids import END_ID, FLEET_REQUEST_ID, REQUEST_ID
 from aegis.model import sha256
-from aegis.views.tables import RUNS, WITNESSES
+from aegis.views.tables import FLEET_MODE, RUNS, WITNESSES
 
-_FIXED_IDS = {RunRequested.__name__: REQUEST_ID, RunEnded.__name__: END_ID}
+_FIXED_IDS = {RunRequested.__name__: REQUEST_ID, FleetRequested.__name__: FLEET_REQUEST_ID, RunEnded.__name__: END_ID}
 _WITH_FINDINGS = (AttackFinished.__name__, PatchRejected.__name__)
 
 
@@ -32,6 +32,18 @@ def project(connection: sa.Connection, records: Sequence[Record]) -> None:
                     target=_storable(request.path),
                     path_digest=sha256(request.path),
                     source_digest=request.source.digest,
+                    request_digest=sha256(record.body),
+                )
+                connection.execute(row)
+            case FleetRequested(command=command, subject=subject):
+                row = RUNS.insert().values(
+                    run=record.run,
+                    sequence=record.sequence,
+                    at=_storable(record.at),
+                    mode=FLEET_MODE,
+                    target=_storable(f"{command} {subject}"),
+                    path_digest="",
+                    source_digest="",
                     request_digest=sha256(record.body),
                 )
                 connection.execute(row)

@@ -14,7 +14,7 @@ from aegis.log import EventLog, Record
 from aegis.model import Model, sha256
 from aegis.views.database import Database, MissingTable
 from aegis.views.projection import matters, project
-from aegis.views.tables import PROGRESS, RUNS, WITNESSES
+from aegis.views.tables import FLEET_MODE, PROGRESS, RUNS, WITNESSES
 
 BATCH_EVENTS = 1000
 
@@ -43,7 +43,8 @@ class Views:
         return [RunRow(**row) for row in await self._ask(query.order_by(RUNS.c.sequence).limit(limit))]
 
     async def queue_depth(self) -> int:
-        (row,) = await self._ask(sa.select(sa.func.count().label("runs")).where(RUNS.c.verdict.is_(None)))
+        waiting = RUNS.c.verdict.is_(None) & (RUNS.c.mode != FLEET_MODE)  # The fleet's runs wait for no sandbox.
+        (row,) = await self._ask(sa.select(sa.func.count().label("runs")).where(waiting))
         return int(row["runs"])
 
     async def interrupted(self, request: RunRequested) -> list[str]:

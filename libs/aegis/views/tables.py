@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 REVISION = "0001"
+FLEET_MODE = "fleet"
 METADATA = sa.MetaData()
 
 # One row: how far into the log the other tables reach.
