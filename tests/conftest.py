@@ -34,10 +34,11 @@ def device(request):
 
 @pytest.fixture(scope="session", autouse=True)
 def aegis_home(tmp_path_factory):
-    """No test touches the user's own log or keys, or a paid service."""
+    """No test touches the user's own log or keys, a paid service or a code host."""
     theirs = ("AEGIS_NATS", "AEGIS_DATABASE", "AEGIS_MODEL", "AEGIS_TAVILY", "NEBIUS_", "TAVILY_", "OPENAI_")
+    theirs += ("AEGIS_GITHUB", "AEGIS_SIGNING", "GITHUB_TOKEN", "GITHUB_API_URL")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(theirs)]:
+        for name in [name for name in os.environ if name.upper().startswith(theirs)]:
             patch.delenv(name)
         home = tmp_path_factory.mktemp("home")
         patch.setenv("AEGIS_HOME", str(home))

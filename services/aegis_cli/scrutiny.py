@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,17 +11,8 @@ from aegis.log import Damage, intact
 from aegis.runtime.replay import replay
 from aegis.settings import Settings
 from aegis.summaries import plural
-from aegis_attestor.keys import KEY_FILE, signing_key
 from aegis_cli.backends import Backend, find_run, with_backend
-from aegis_cli.signatures import read_key
 from aegis_cli.terminal import show, text
-
-
-def trusted_keys(settings: Settings, files: Sequence[Path]) -> Trust:
-    """Without --key, the home's own. It may not be the only true one, since runs can be imported."""
-    if files or not (settings.attestor_folder / KEY_FILE).exists():
-        return Trust([read_key(file) for file in files], complete=bool(files))
-    return Trust([signing_key(settings.attestor_folder).public_key()])
 
 
 def audit_log(server: str | None, trust: Trust, *, as_json: bool) -> int:
@@ -72,9 +62,8 @@ async def replay_run(backend: Backend, prefix: str, *, as_json: bool) -> int:
 
     run = await find_run(backend, prefix)
     records = await intact(backend.log.replay(run))
-    with tempfile.TemporaryDirectory() as home:  # For a key that signs nothing real.
-        attestor = Attestor(Settings(home=Path(home)))
-        services = [oracle.service(), red.service(), blue.service(), verifier.service(), attestor.service()]
+    with tempfile.TemporaryDirectory() as home:
+        services = [oracle.service(), red.service(), blue.service(), verifier.service(), Attestor.offline(Path(home))]
         found = await replay(records, backend.blobs, services)
     if as_json:
         print(json.dumps({"run": run, "same": not found.differences, **asdict(found)}))

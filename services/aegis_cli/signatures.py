@@ -1,6 +1,5 @@
 """`aegis key` and `aegis verify`."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -14,9 +13,11 @@ from aegis.artifacts import ATTESTATION_FILE
 from aegis.attestation import Envelope, Statement
 from aegis.attestation.bundle import Bundle, read_signed
 from aegis.attestation.predicate import ORIGINAL, PREDICATE_TYPE
-from aegis.errors import BadInput, Rejected
+from aegis.blobs import MAX_BLOB_BYTES
+from aegis.errors import Rejected
 from aegis.files import read_limited
 from aegis.history.audit import Trust
+from aegis.model import sha256
 from aegis.settings import Settings, load_settings
 from aegis.summaries import plural
 from aegis_attestor.keys import Keyring
@@ -56,10 +57,6 @@ def read_keys(files: Sequence[Path]) -> list[EllipticCurvePublicKey]:
     return [key for pem in pems for key in attestation.load_public_keys(pem)]
 
 
-def read_key(file: Path) -> EllipticCurvePublicKey:
-    return read_keys([file])[0]
-
-
 def trusted_keys(settings: Settings, files: Sequence[Path]) -> Trust:
     """Without --key, the home's own. They may not be the only true ones, since runs can be imported."""
     return Trust(read_keys(files), complete=True) if files else Trust(Keyring(settings).public())
@@ -87,7 +84,7 @@ def verify(
 
 def _check(given: Path, keys: Sequence[EllipticCurvePublicKey], files: Sequence[Path], *, whole: bool) -> _Checked:
     path = given / ATTESTATION_FILE if given.is_dir() else given
-    digests = {str(file): _digest(file) for file in files}
+    digests = {str(file): sha256(read_limited(file, MAX_BLOB_BYTES, "an attested file")) for file in files}
     data = read_limited(path, attestation.MAX_ENVELOPE_BYTES, "an attestation", pipe_ok=True)
     key = attestation.signer(Envelope.from_json(data), keys)
     verified = attestation.verify(data, key, digests)
@@ -138,10 +135,3 @@ def _show_rerun(found: "Rerun", *, timed: bool) -> None:
         show(text(f"  not repeated: {gap}", "yellow"))
     if timed:
         show(text("  The timings are the signer's. They are not taken again.", "yellow"))
-
-
-def _digest(path: Path) -> str:
-    if not path.is_file():
-        raise BadInput(f"Cannot read {path}: it is not a file.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -52,7 +52,7 @@ class Healed:
         """The project is installed, as far as Python can tell."""
         return {"PYTHONPATH": os.pathsep.join([str(self.folder / "site"), os.environ.get("PYTHONPATH", "")])}
 
-    async def copy_to(self, store, run, destination, inspection=None):
+    async def copy_to(self, store, run, destination):
         """Its events up to the verdict, as a run that asked for this pull request."""
         copies = {}
         with embedded_store(self.folder / "home") as source:
@@ -61,8 +61,6 @@ class Healed:
                 event = record.event
                 if isinstance(event, RunRequested):
                     event = event.model_copy(update={"pull_request": destination})
-                if isinstance(event, PatchVerified) and inspection:
-                    event = event.model_copy(update={"inspection": await store.blobs.put(inspection)})
                 async for _, data in references.unseen(record):
                     await store.blobs.put(data)
                 copies[record.id] = await store.log.append(Record.of(run, record.id, event, copies.get(record.cause)))
@@ -70,10 +68,10 @@ class Healed:
                     break
         return next(iter(copies.values())).event
 
-    def interrupted_in(self, home, destination, run="resumed", inspection=None):
+    def interrupted_in(self, home, destination, run="resumed"):
         """Leaves a run that the same command will resume."""
         with embedded_store(home) as store, exclusive(home / "locks" / run):
-            return asyncio.run(self.copy_to(store, run, destination, inspection))
+            return asyncio.run(self.copy_to(store, run, destination))
 
 
 @pytest.fixture(scope="session")
@@ -118,9 +116,9 @@ def finish(healed, home):
     """Has the attestor finish a new run, in this process and with the settings of the environment."""
     runs = iter(range(100))
 
-    def go(repository=None, *, dry_run=False, inspection=None, observe=lambda record: None):
+    def go(repository=None, *, dry_run=False, observe=lambda record: None):
         run, destination = f"run-{next(runs)}", repository and Destination(repository=repository, dry_run=dry_run)
-        request = healed.interrupted_in(home, destination, run, inspection)
+        request = healed.interrupted_in(home, destination, run)
         with embedded_store(home) as store, exclusive(home / "locks" / run):
             driver = Driver(store.log, store.blobs, [Attestor(load_settings()).service()], observe)
             return Report.of("target.py", asyncio.run(driver.drive(run, request)))

@@ -1,9 +1,12 @@
 """A heal's output folder: what it says, cosign's opinion of it, and repeating it."""
 
 import base64
+import io
 import json
+import os
 import shutil
 import subprocess
+import tarfile
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -14,9 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aegis import attestation, sources
-from aegis.attestation.bundle import Bundle, _apply, pack, read_signed
+from aegis.attestation.bundle import Bundle, _apply, _unpack, pack, read_signed
 from aegis.attestation.predicate import PREDICATE_TYPE
-from aegis.errors import CannotCheck, Rejected
+from aegis.errors import CannotCheck, OverLimit, Rejected
+from aegis.inspection import Inspection
 from aegis.model import sha256
 from aegis.settings import load_settings
 from aegis_attestor.keys import signing_key
@@ -77,7 +81,10 @@ def test_cosign_verifies_it_and_no_changed_file_payload_or_signature(folder, key
         done = subprocess.run([tool("cosign"), "verify-blob-attestation", *flags, "--bundle", bundle, file])
         return done.returncode == 0
 
-    for file in (patched, folder / "fix.patch", folder / "evidence.json", folder / "sources.tar"):
+    for file in (
+        patched,
+        *(folder / name for name in ("fix.patch", "evidence.json", "sources.tar", "inspection.json")),
+    ):
         assert accepts(file)
         (changed := tmp_path / "changed").write_bytes(file.read_bytes()[:-1] + b"!")
         assert not accepts(changed)
@@ -105,7 +112,13 @@ def test_a_copy_of_the_folder_is_enough_to_repeat_the_evidence(healed, folder, k
 
 @pytest.mark.parametrize(
     ("name", "marker"),
-    [("fix.patch", b"mask"), ("evidence.json", b"dims"), ("sources.tar", b"store"), ("attestation.json", b"eyJfdHlw")],
+    [
+        ("fix.patch", b"mask"),
+        ("evidence.json", b"dims"),
+        ("sources.tar", b"store"),
+        ("inspection.json", b"ptx"),
+        ("attestation.json", b"eyJfdHlw"),
+    ],
 )
 def test_nothing_runs_from_a_folder_with_a_changed_or_missing_file(folder, key, monkeypatch, name, marker):
     monkeypatch.setattr(rerun, "start_server", None)
@@ -182,13 +195,33 @@ def written(run):
     return next(Path(run).iterdir())
 
 
-def test_the_inspection_is_written_reported_and_signed(finish, capsys):
-    finish(inspection=b'{"ptx": []}')
-    folder = written("run-0")
-    assert Path(json.loads(capsys.readouterr().out)["inspection"]).read_bytes() == b'{"ptx": []}'
-    flip([folder / "inspection.json"], b"ptx")
-    with pytest.raises(Rejected, match=r"inspection\.json was changed"):
-        signatures.verify(folder, [folder / "public-key.pem"], [], None, as_json=False)
+def test_the_verifier_s_inspection_is_written_reported_and_signed(healed, statement):
+    data = Path(healed.report["inspection"]).read_bytes()
+    inspection = Inspection.model_validate_json(data)
+    (before,), (after,) = inspection.before.kernels, inspection.after.kernels
+    assert [file.name for file in inspection.files] == [KERNEL]
+    assert [build.arch for build in after.builds if "st.global" in build.ptx] == ["sm_89", "sm_90a", "sm_100"]
+    assert all(old.ptx != new.ptx for old, new in zip(before.builds, after.builds, strict=True))
+    assert [each.digest for each in statement.subject if each.name == "inspection.json"] == [{"sha256": sha256(data)}]
+
+
+@pytest.mark.parametrize("name", ["attestation.json", "public-key.pem", "sources.tar", "inspection.json", "named.py"])
+def test_every_file_that_is_read_has_a_limit(folder, key, monkeypatch, name):
+    monkeypatch.setattr(rerun, "start_server", None)
+    named = Path(shutil.copy(folder / "fix.patch", folder / "named.py"))
+    os.truncate(folder / name, 2**40)
+    with pytest.raises(OverLimit, match=rf"{name} is over \d+ [KM]iB"):
+        signatures.verify(folder, [key], [named], signatures.RerunOptions(60, False), as_json=False)
+
+
+def test_an_archive_cannot_unpack_to_more_than_it_holds():
+    buffer, link, hollow = io.BytesIO(pack({"a.py": b"a"})), tarfile.TarInfo("b.py"), tarfile.TarInfo("c.py")
+    link.type, link.linkname = tarfile.LNKTYPE, "a.py"
+    hollow.pax_headers = {"GNU.sparse.map": "0,0", "GNU.sparse.realsize": str(2**20)}
+    with tarfile.open(fileobj=buffer, mode="a") as archive:
+        archive.addfile(link)
+        archive.addfile(hollow)
+    assert _unpack(buffer.getvalue()) == {"a.py": b"a"}
 
 
 def test_the_first_format_still_verifies_and_says_that_it_cannot_be_repeated(home):

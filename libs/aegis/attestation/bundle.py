@@ -77,8 +77,10 @@ def pack(files: Mapping[str, bytes]) -> bytes:
 
 
 def _unpack(data: bytes) -> dict[str, bytes]:
+    """Only plain members, as `pack` writes them. Links and holes could unpack to more than the archive's size."""
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-        return {member.name: file.read() for member in archive if (file := archive.extractfile(member))}
+        plain = (member for member in archive if member.isfile() and not member.issparse())
+        return {member.name: file.read() for member in plain if (file := archive.extractfile(member))}
 
 
 def _subjects(statement: Statement, start: str) -> dict[str, str]:
