@@ -1,18 +1,16 @@
 """What there is to say about a target, in words that every format shares."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from aegis.cases import Case
+from aegis.markdown import printable
 from aegis.report import Acceptance, FaultReport, FindingReport, Report, StaleEntry
 from aegis.summaries import plural
 
 # A message can hold a whole compiler error. The JSON report has the rest.
 MAX_TEXT = 4000
-# Control characters, those that XML forbids, and those that reorder the text around them.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Alert:
 
 
 def plain(words: str) -> str:
-    words = _UNSAFE.sub("\N{REPLACEMENT CHARACTER}", words.replace("\r\n", "\n"))
+    words = printable(words)
     return words if len(words) <= MAX_TEXT else f"{words[: MAX_TEXT - 1]}…"
 
 

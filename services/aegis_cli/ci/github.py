@@ -1,9 +1,9 @@
 """Reports in GitHub's own formats: workflow commands, and a job summary in Markdown."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from aegis.markdown import code_span
 from aegis.report import Report
 from aegis.summaries import plural
 from aegis_cli.ci.alerts import alerts_of, failure_of, notes_of, other_doubts, plain
@@ -54,7 +54,4 @@ def _section(report: Report, root: Path) -> Iterator[str]:
 
 
 def _code(words: str) -> str:
-    """A code span is the one place where GitHub makes no link, mention or HTML of a text."""
-    words = " ".join(plain(words).split())
-    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
-    return f"{fence} {words} {fence}"
+    return code_span(plain(words))
