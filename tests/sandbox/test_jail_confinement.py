@@ -132,6 +132,21 @@ def test_hidden_folders_stay_invisible_inside_a_shown_package(mechanism, tmp_pat
         assert readable(server, tmp_path, [*names, "package/later/key"]) == ["package/__init__.py"]
 
 
+@pytest.mark.parametrize("folder", ["package", "package/keys"])
+def test_a_hidden_file_stays_invisible_in_a_shown_folder_once_it_is_replaced(mechanism, tmp_path, monkeypatch, folder):
+    shown, key = ["package/__init__.py", f"{folder}/data.txt", f"{folder}/deep/data.txt"], f"{folder}/key.pem"
+    write(tmp_path, *shown, key, f"{folder}/.env")
+    for link, target in (("data", "data.txt"), ("current", "key.pem")):
+        (tmp_path / folder / link).symlink_to(target)
+    names = [*shown, key, *(f"{folder}/{name}" for name in ("data", "current", ".env"))]
+    monkeypatch.syspath_prepend(tmp_path)
+    with start(mechanism, hidden=[tmp_path / folder / "current"]) as server:
+        assert readable(server, tmp_path, names) == [*shown, f"{folder}/data"]
+        write(tmp_path, "new.pem")
+        (tmp_path / "new.pem").replace(tmp_path / key)
+        assert readable(server, tmp_path, names) == [*shown, f"{folder}/data"]
+
+
 def test_scratch_folders_are_apart(server):
     theirs = ask_once(server, "(scratch / 'note').write_text('mine')\nscratch", scratch="theirs")
     for attempt in (f"open('{theirs}/note')", f"open('{theirs}/new', 'w')", "os.listdir(scratch.parent)"):

@@ -73,7 +73,7 @@ Mount = Bind | Device | Link | Mask | Tmpfs | Proc
 def plan(launch: Launch) -> list[Mount]:
     """Every mount, parents first."""
     selection = _select(launch)
-    return [*_files(selection, [Path(folder) for folder in launch.hidden]), *_kernel_interfaces(launch.gpu)]
+    return [*_files(selection, [Path(path) for path in launch.hidden]), *_kernel_interfaces(launch.gpu)]
 
 
 def _select(launch: Launch) -> Selection:
@@ -109,10 +109,25 @@ def _files(selection: Selection, hidden: list[Path]) -> list[Mount]:
     def is_visible(path: Path) -> bool:
         return next((parent for parent in path.parents if parent in binds or parent in masks), None) in binds
 
+    # A mask on a file is gone once the file is replaced, as a key is. So its folder is rebuilt without it.
+    for folder in sorted({path.parent for path in hidden if path.is_file()}):
+        if folder in binds or (folder not in masks and is_visible(folder)):
+            binds.discard(folder)
+            masks.add(folder)
+            kept = [path for path in _entries(folder) if path not in masks]
+            binds.update(path for path in kept if not path.is_symlink())
+            links.update(Link(path, path.readlink()) for path in kept if path.is_symlink())
+
     mounts: list[Mount] = [Bind(path) for path in binds if not is_visible(path)]
     mounts += [link for link in links if not is_visible(link.path)]
     mounts += [Mask(path, path.is_dir()) for path in masks if is_visible(path)]
     return sorted(mounts, key=lambda mount: mount.path.parts)
+
+
+def _entries(folder: Path) -> list[Path]:
+    with suppress(PermissionError):
+        return list(folder.iterdir())
+    return []
 
 
 def _links_to(path: Path) -> Iterator[Link]:
