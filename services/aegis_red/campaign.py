@@ -30,13 +30,15 @@ class Campaign:
         self.attacks += outcomes
         return outcomes
 
-    async def revisit(self, summary: str, noun: str, cases: Sequence[Case], device: Device = "cpu") -> None:
+    async def revisit(self, summary: str, noun: str, cases: Sequence[Case], device: Device = "cpu") -> list[Outcome]:
         """For cases beyond those that a verdict needs, so that one which cannot be checked raises no doubt."""
         outcomes = await self._execute(summary, Execute(cases=tuple(cases), device=device))
         self.attacks += filter(_is_telling, outcomes)
         if missed := [outcome for outcome in outcomes if not _is_telling(outcome)]:
             first = min(missed, key=lambda outcome: simplicity(outcome.case))
-            self.left_out.append(f"{plural(len(missed), noun)} not checked, such as {first.case}: {first.note}")
+            where = " on the GPU" * (device == "cuda")
+            self.left_out.append(f"{plural(len(missed), noun)} not checked{where}, such as {first.case}: {first.note}")
+        return outcomes
 
     async def shrink(self, terrain: Terrain, failure: Outcome) -> Outcome:
         search = shrink(terrain, failure.case)

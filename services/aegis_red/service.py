@@ -69,13 +69,13 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
 
 
 async def _consult(run: Run, council: Council, campaign: Campaign, terrain: Terrain, lessons: Sequence[Case]) -> None:
-    request, brief, before = run.latest(RunRequested), run.latest(Briefed), len(campaign.attacks)
+    request, brief = run.latest(RunRequested), run.latest(Briefed)
     files = await _library_files(run, campaign.attacks[0]) | await request.source.read(run.blobs)
     question = proposals.question(brief, request.source.target, files, lessons, campaign.attacks)
     cases = await proposals.propose(council, question, terrain, request.seed)
-    await campaign.revisit(f"attacking with {len(cases)} cases from a model", "model-proposed case", cases)
+    outcomes = await campaign.revisit(f"attacking with {len(cases)} cases from a model", "model-proposed case", cases)
     if brief.device == "cuda":
-        cases = _for_the_gpu(campaign.attacks[before:])
+        cases = _for_the_gpu(outcomes)
         await campaign.revisit(f"attacking with {len(cases)} of them on the GPU", "model-proposed case", cases, "cuda")
 
 

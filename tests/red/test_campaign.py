@@ -8,9 +8,9 @@ from aegis.observations import Outcome
 from aegis_red.campaign import Campaign
 
 
-def revisited(*outcomes):
+def revisited(*outcomes, device="cpu"):
     campaign = Campaign(SimpleNamespace(job=lambda *_: asyncio.sleep(0, Executed(outcomes=outcomes))))
-    asyncio.run(campaign.revisit("", "costly case", [outcome.case for outcome in outcomes]))
+    assert asyncio.run(campaign.revisit("", "costly case", [o.case for o in outcomes], device)) == list(outcomes)
     return campaign
 
 
@@ -20,6 +20,7 @@ def test_an_extra_case_that_is_cut_short_is_named_and_raises_no_doubt():
     campaign = revisited(ran, *late)
     assert campaign.attacks == [ran]
     assert campaign.left_out == ["2 costly cases not checked, such as n=5: the time budget ran out"]
+    assert revisited(*late, device="cuda").left_out[0].startswith("2 costly cases not checked on the GPU, such as")
 
 
 def test_a_refusal_inside_domain_is_a_doubt_unless_the_values_were_mixed():
