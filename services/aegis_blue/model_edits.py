@@ -4,7 +4,6 @@ import ast
 import difflib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import pairwise, zip_longest
 from typing import Any, Literal
 
@@ -41,7 +40,6 @@ class Unusable(Exception):
     """Why the edits make no patch, in words for the model's next turn."""
 
 
-@lru_cache
 def patch_shape(files: tuple[str, ...], lines: int) -> type[Patch]:
     """A server that enforces this lets a model name only files that it saw, and lines that exist."""
     number = (int, Field(ge=1, le=lines))

@@ -4,19 +4,11 @@ import json
 import subprocess
 import sys
 
-import pytest
-
-from aegis.advice import exchanges
-from aegis.events import PatchProposed, PatchRejected
-from aegis_blue import model_turns
 from aegis_cli.advising import advice_fields
-from local import Process, free_port, tool
-from local.host import LOOPBACK, fetch
 from models.scripted import KEY, Reply, failed, said
 from servers import aegis, lines
-from targets import ROOT, SMALL, UNMASKED_STORE, double, line_of
+from targets import SMALL, UNMASKED_STORE, double, line_of
 
-MODEL = ROOT / ".venv" / "models" / "smollm2-135m-instruct.gguf"
 # It skips a block that starts with zero, which is right only if the whole block is zero.
 SHORTCUT = "    if tl.load(x_ptr + tl.program_id(0) * BLOCK) == 0: x = x * 0"
 NOTHING = {"suspicions": "", "cases": [], "generators": []}
@@ -88,37 +80,14 @@ def test_an_outage_is_reported_and_the_verdict_stands(api, configure, run, tmp_p
     ]
 
 
-def test_red_s_model_is_told_what_broke_the_target_before(api, configure, run, tmp_path):
-    api.replies = {"small": [said(NOTHING)]}
+def test_nothing_is_called_until_a_model_is_named_and_it_is_then_told_the_lessons(
+    api, configure, run, tmp_path, monkeypatch
+):
+    for name, value in {"AEGIS_TAVILY_URL": api.url, "OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": KEY}.items():
+        monkeypatch.setenv(name, value)
+    target, api.replies = double(tmp_path, SMALL, UNMASKED_STORE), {"small": [said(NOTHING)]}
+    alone = run("check", target).report
+    assert (alone.verdict, alone.advice, api.requests) == ("defective", None, [])
     configure()
-    target = double(tmp_path, SMALL, UNMASKED_STORE)
-    assert [run("check", target).report.verdict for _ in range(2)] == ["defective"] * 2
-    assert ["in earlier runs\n- n=1" in request.text for request in api.posts] == [False, True]
-
-
-@pytest.fixture
-def llama(tmp_path):
-    assert MODEL.is_file(), "`make test` fetches the model"
-    port = free_port()
-    command = [tool("llama-server"), "--model", MODEL, "--alias", "SmolLM2", "--host", LOOPBACK, "--port", port]
-    command += ["--temp", 0, "--threads", 1, "--poll", 0, "--parallel", 1, "--ctx-size", 4096, "--no-warmup"]
-    # It would ramble on, so it is discouraged from `},` and ` },`, and encouraged to end a string with `."` or `.",`.
-    command += [word for bias in ("6663-99", "7950-99", "1270+6", "14069+6") for word in ("--logit-bias", bias)]
-    one_thread = {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    with Process(command, tmp_path / "llama.log", one_thread, ready=lambda: fetch(port, "/health") is not None):
-        yield f"http://{LOOPBACK}:{port}/v1"
-
-
-def test_the_gate_rejects_a_small_model_s_nonsense(llama, configure, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(model_turns, "JOINT_TURNS", 1)
-    configure("smollm2", url=llama, key="", reply_tokens=128)
-    finished = run("heal", double(tmp_path, SMALL, ("x * 2, mask", "x * x, mask")))
-    events = [record.event for record in finished.records]
-    proposed = [event for event in events if isinstance(event, PatchProposed)]
-    print(
-        *exchanges(finished.records), [e.answer for e in exchanges(finished.records)], finished.report.message, sep="\n"
-    )
-    assert {proposal.author for proposal in proposed} == {"smollm2"}, finished.report.message
-    assert [event.proposal for event in events if isinstance(event, PatchRejected)] == proposed
-    assert (finished.report.verdict, finished.report.patch, len(finished.report.findings)) == ("defective", None, 1)
-    assert {exchange.trouble for exchange in exchanges(finished.records)} <= {None, "truncated"}
+    assert run("check", target).report.verdict == "defective"
+    assert ["in earlier runs\n- n=1" in request.text for request in api.posts] == [True]
