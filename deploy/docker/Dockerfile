@@ -42,5 +42,9 @@ RUN --mount=from=source,source=/wheels,target=/wheels pip install /wheels/*.whl 
 USER 10001:10001
 
 FROM runtime AS services
+# The attestor pushes a pull request's branch with it.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
 RUN --mount=from=source,source=/wheels,target=/wheels pip install --no-deps /wheels/*.whl
 USER 10001:10001

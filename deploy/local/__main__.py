@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from local import LocalError, Nats, Postgres, Stack
 from local.host import LOOPBACK
+from local.outside import OUTSIDE, granted
 
 # Settings that are no secret, and so may go from the caller to every service.
 _PASSED_ON = ("AEGIS_STEP_SECONDS", "AEGIS_WORKER_MEMORY_MIB", "AEGIS_NO_ISOLATION")
@@ -24,6 +25,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where data, secrets and logs are kept between starts")
     parser.add_argument("--listen", default=f"{LOOPBACK}:7411", help="the gateway's address")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="where kernels run")
+    parser.add_argument(
+        "--allow", nargs="+", action="extend", default=[], choices=OUTSIDE, help="outside services to pass keys on for"
+    )
     options = parser.parse_args()
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt)
@@ -35,18 +39,20 @@ def main() -> None:
         except BlockingIOError:
             sys.exit(f"Aegis is already running from {options.folder}. Stop it first.")
         try:
-            _run(options.folder, options.listen, options.device)
+            _run(options.folder, options.listen, options.device, granted(options.allow, os.environ))
         except LocalError as error:
             sys.exit(str(error))
 
 
-def _run(folder: Path, listen: str, device: str) -> NoReturn:
+def _run(folder: Path, listen: str, device: str, own_env: dict[str, dict[str, str]]) -> NoReturn:
     print("Starting NATS, PostgreSQL and the services.", flush=True)
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     with (
         Nats(folder) as nats,
         Postgres(folder) as postgres,
-        Stack(folder, nats, postgres.create_database("aegis"), env=env, listen=listen, device=device) as stack,
+        Stack(
+            folder, nats, postgres.create_database("aegis"), env=env, own_env=own_env, listen=listen, device=device
+        ) as stack,
     ):
         aegis = Path(sys.prefix).resolve() / "bin/aegis"
         print(

@@ -15,8 +15,9 @@ DATABASE_USERS = ("gateway", "knowledge")
 
 
 class Stack:
-    """`env` goes to every service. `listen` is the first gateway's address, by default a free loopback port.
+    """`env` goes to every service, and `own_env` has more for some of them.
 
+    `listen` is the first gateway's address, by default a free loopback port.
     A service's `start` does not wait for it; `wait_ready` does.
     """
 
@@ -28,6 +29,7 @@ class Stack:
         *,
         replicas: Mapping[str, int] | None = None,
         env: Mapping[str, str] | None = None,
+        own_env: Mapping[str, Mapping[str, str]] | None = None,
         without: Collection[str] = (),
         listen: str | None = None,
         device: str = "auto",
@@ -45,7 +47,7 @@ class Stack:
         self._monitors = {name: [free_port() for _ in range(count)] for name, count in counts.items() if count}
         self.services: dict[str, list[Process]] = {}
         for name in self._monitors:
-            variables = self._env(name, nats, database_url) | dict(env or {})
+            variables = self._env(name, nats, database_url) | dict(env or {}) | dict((own_env or {}).get(name, {}))
             self.services[name] = [
                 Process(self._command(name, index), self.folder / "logs" / f"{name}-{index}.log", variables)
                 for index in range(counts[name])

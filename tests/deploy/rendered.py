@@ -59,6 +59,10 @@ def compose_model(secrets, *flags):
     return json.loads(done.stdout)
 
 
+def outside_flags(*names):
+    return [word for name in names for word in ("--file", ROOT / f"deploy/compose/{name}.yaml")]
+
+
 def manifests(folder, *components):
     """The base with these components, through an overlay as docs/deploy.md describes."""
     base, *extras = (os.path.relpath(KUBERNETES / name, folder) for name in ("base", *components))
@@ -70,6 +74,15 @@ def manifests(folder, *components):
 
 def workloads(objects):
     return {each["metadata"]["name"]: each["spec"] for each in objects if each["kind"] in ("Deployment", "StatefulSet")}
+
+
+def selected(selector, objects):
+    wanted = [(key, [value]) for key, value in selector.get("matchLabels", {}).items()]
+    for rule in selector.get("matchExpressions", ()):
+        assert rule["operator"] == "In"
+        wanted.append((rule["key"], rule["values"]))
+    labels = {name: spec["template"]["metadata"]["labels"] for name, spec in workloads(objects).items()}
+    return {name for name in labels if all(labels[name].get(key) in values for key, values in wanted)}
 
 
 def compose(folder):

@@ -13,6 +13,8 @@ import typer
 
 from aegis.settings import Settings, load_settings
 from aegis_cli.main import app
+from aegis_models.settings import ModelSettings
+from aegis_oracle.librarian import SearchSettings
 from deploy import rendered
 from local import Postgres, Process, free_port, tool
 from local.host import LOOPBACK, ROOT, fetch, write_private
@@ -61,9 +63,10 @@ def test_aegis_accepts_every_command_line_and_environment(deployment, monkeypatc
 
 def test_every_variable_that_the_files_mention_is_a_setting():
     files = [ROOT / "compose.yaml", ROOT / "deploy/docker/Dockerfile", ROOT / "docs/deploy.md"]
-    files += [*rendered.KUBERNETES.rglob("*.yaml"), *(ROOT / "deploy/local").glob("*.py")]
-    mentioned = {name.lower() for path in files for name in re.findall(r"\bAEGIS_(\w+)", path.read_text())}
-    assert {"home", "tls_cert"} <= mentioned <= Settings.model_fields.keys()
+    files += [*(ROOT / "deploy").rglob("*.yaml"), *(ROOT / "deploy/local").glob("*.py")]
+    mentioned = {name.lower() for path in files for name in re.findall(r"\bAEGIS_(\w*[A-Z])\b", path.read_text())}
+    known = {*Settings.model_fields, *ModelSettings.model_fields, *SearchSettings.model_fields}
+    assert {"home", "tls_cert", "model_url"} <= mentioned <= {name.removeprefix("aegis_") for name in known}
 
 
 def test_every_service_becomes_ready_as_a_process_with_its_container_s_command_and_environment(deployment, tmp_path):

@@ -3,8 +3,9 @@ import json
 
 import pytest
 
-from deploy.rendered import manifests, workloads
+from deploy.rendered import manifests, selected, workloads
 from local import SERVICES
+from local.outside import OUTSIDE
 from servers import api_server
 
 SANDBOXES = {"sandbox", "sandbox-gpu"}
@@ -28,7 +29,8 @@ def objects(tmp_path):
     return manifests(tmp_path, "gpu", "tls")
 
 
-def test_the_api_server_accepts_everything_and_only_sandboxes_fall_short_of_restricted(objects, tmp_path):
+def test_the_api_server_accepts_everything_and_only_sandboxes_fall_short_of_restricted(tmp_path):
+    objects = manifests(tmp_path, "gpu", "tls", *OUTSIDE)
     pods = {name: pod_of(name, spec) for name, spec in workloads(objects).items()}
     with api_server(tmp_path) as api:
         answers = [(each["metadata"]["name"], api.create(each)) for each in (*objects, *pods.values())]
@@ -64,15 +66,6 @@ def test_every_container_is_probed_bounded_and_without_privileges(objects):
         assert (security["capabilities"], security["allowPrivilegeEscalation"]) == ({"drop": ["ALL"]}, False), name
         assert security["readOnlyRootFilesystem"] and pod["securityContext"]["runAsNonRoot"], name
         assert pod["automountServiceAccountToken"] is False, name
-
-
-def selected(selector, objects):
-    wanted = [(key, [value]) for key, value in selector.get("matchLabels", {}).items()]
-    for rule in selector.get("matchExpressions", ()):
-        assert rule["operator"] == "In"
-        wanted.append((rule["key"], rule["values"]))
-    labels = {name: spec["template"]["metadata"]["labels"] for name, spec in workloads(objects).items()}
-    return {name for name in labels if all(labels[name].get(key) in values for key, values in wanted)}
 
 
 def test_each_selector_picks_its_namesake_alone(objects):

@@ -5,8 +5,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from local import SERVICES, Process, free_port
 from local.host import LOOPBACK, ROOT
+from models.scripted import KEY, Reply, Scripted
 
 
 def processes_marked(variable):
@@ -19,13 +22,21 @@ def processes_marked(variable):
     return found
 
 
-def test_make_up_serves_a_check_and_leaves_no_process(tmp_path):
+@pytest.fixture
+def tavily():
+    with Scripted() as server:
+        server.replies = {None: [Reply({"results": [{"url": "https://docs.example/ptx", "content": "A note."}]})]}
+        yield server
+
+
+def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process(tavily, tmp_path):
     folder, server, log = tmp_path / "stack", f"{LOOPBACK}:{free_port()}", tmp_path / "up.log"
-    command = [sys.executable, "-m", "local", folder, "--listen", server, "--device", "cpu"]
+    command = [sys.executable, "-m", "local", folder, "--listen", server, "--device", "cpu", "--allow", "research"]
     # Every process inherits LD_LIBRARY_PATH, those in the jail included, so an empty folder on it marks them all.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(tmp_path / "mark"))))
     mark = f"LD_LIBRARY_PATH={libraries}"
     env = {"PYTHONPATH": str(ROOT / "deploy"), "LD_LIBRARY_PATH": libraries}
+    env |= {"TAVILY_API_KEY": KEY, "AEGIS_TAVILY_URL": tavily.url, "AEGIS_MODEL_KEY": f"{KEY}-model"}
     with Process(command, log, env, ready=lambda: f"listening on {server}" in log.read_text()) as up:
         second = subprocess.run(command, env=up.env, capture_output=True, text=True, timeout=60)
         check = subprocess.run(
@@ -35,11 +46,15 @@ def test_make_up_serves_a_check_and_leaves_no_process(tmp_path):
             capture_output=True, text=True, timeout=300,
         )  # fmt: skip
         running = processes_marked(mark)
+        searchers, askers = (processes_marked(f"{n}={env[n]}") & running for n in ("TAVILY_API_KEY", "AEGIS_MODEL_KEY"))
+        holders = [Path(f"/proc/{pid}/cmdline").read_text().split("\0")[4] for pid in searchers - {up.pid}]
         code = up.stop()
     assert second.returncode == 1
     assert "already running" in second.stderr
     assert check.returncode == 1, check.stderr
     assert "oob-write" in {finding["kind"] for finding in json.loads(check.stdout)["findings"]}
+    assert json.loads(check.stdout)["advice"]["sources"] == ["https://docs.example/ptx"]
+    assert (holders, askers) == (["oracle"], {up.pid})
     assert code == 0, log.read_text()
     assert len(running) > len(SERVICES)
     assert processes_marked(mark) == set()
