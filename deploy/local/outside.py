@@ -28,7 +28,7 @@ OUTSIDE = {
 
 def granted(allowed: Iterable[str], environ: Mapping[str, str]) -> dict[str, dict[str, str]]:
     """By service, its share of the caller's variables."""
-    shares = {}
+    shares: dict[str, dict[str, str]] = {}
     for name in allowed:
         outside = OUTSIDE[name]
         if not any(map(environ.get, outside.needs_one_of)):
