@@ -16,6 +16,7 @@ from aegis_cli.backends import with_backend
 from aegis_cli.scrutiny import replay_run
 from aegis_oracle import service as oracle
 from aegis_red import service as red
+from aegis_verifier import gate
 from aegis_verifier import service as verifier
 from servers import aegis, lines
 from targets import UNMASKED_STORE, double
@@ -64,7 +65,7 @@ def test_a_run_cut_off_anywhere_shows_no_difference(rerun):
 
 def test_a_changed_request_is_shown_with_its_step(healed, monkeypatch, capsys):
     monkeypatch.setenv("AEGIS_HOME", str(healed[0]))
-    monkeypatch.setattr(verifier, "FRESH_CASES", 499)
+    monkeypatch.setattr(gate, "FRESH_CASES", 499)
     assert with_backend(None, lambda backend: replay_run(backend, healed[1], as_json=True)) == 1
     (difference,) = json.loads(capsys.readouterr().out)["differences"]
     assert (difference["service"], difference["step"].startswith("499 fresh cases")) == ("verifier", True)
