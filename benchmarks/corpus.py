@@ -1,6 +1,7 @@
 """Scores Aegis on a corpus of targets with known answers, and prints the table.
 
     python benchmarks/corpus.py [FOLDER] [--device cuda] [--check-only] [--defective-only] [--jobs N] [--only NAME ...]
+                                [--patches FOLDER]
 
 FOLDER holds `expected.json`, `targets/` and `fixed/`; or, as `tests/corpus/libraries` does, names a package's
 buggy and fixed releases, which `make test` installs. Every target is a separate `aegis` process with a home of its own,
@@ -79,7 +80,10 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="targets at a time")
     parser.add_argument("--seed", default="0")
     parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--patches", type=Path, metavar="FOLDER", help="keep each verified patch here, as NAME.patch")
     args = parser.parse_args()
+    if args.patches:
+        args.patches.mkdir(parents=True, exist_ok=True)
 
     expected = json.loads((args.folder / "expected.json").read_text())
     names = [name for name in expected if not args.only or name in args.only]
@@ -113,12 +117,15 @@ def main() -> int:
                 )
                 ratios.append(ours / known if known else math.inf)
                 print(f"{'':4} the patch changes {ours} lines, and the known fix {known}", flush=True)
+                if args.patches:
+                    (args.patches / f"{name}.patch").write_text(report["diff"])
             elif report["findings"] and report["message"]:
                 print(f"{'':4} {report['message']}", flush=True)
 
     correct = len(runs) - len(defective)
     print(f"\nfound with an expected kind: {found} of {len(defective)}")
-    print(f"clean, of the correct and the fixed: {clean} of {correct}")
+    if correct:
+        print(f"clean, of the correct and the fixed: {clean} of {correct}")
     if not args.check_only:
         print(f"healed: {len(ratios)} of {len(defective)}")
     if ratios:

@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 from aegis.observations import Launch, TensorFacts
@@ -78,6 +79,19 @@ def guards(kernel: Kernel, access: Access) -> list[list[Guard]]:
             explained.update(ranked[0].index.atoms)
             found += [ranked] if ranked[0].needed else []
     return found
+
+
+def tails(access: Access) -> Iterator[Guard]:
+    """A block that a loop moves must stop where the loop does, which may be short of the tensor's end."""
+    atoms = access.pointer.atoms
+    for trip, lane in product(atoms, atoms):
+        if trip.kind == "trip" and trip.parts and lane.kind == "lane":
+            (start, stop, step), (length,) = trip.parts, lane.parts
+            position = start + Value.atom(trip) * step
+            for blocks in (atom for atom in stop.atoms if atom.name == "cdiv" and atom.parts[1:] == (length,)):
+                position, stop, step = position * length, blocks.parts[0], step * length
+            if step == length and access.pointer.coefficient(trip) == access.pointer.coefficient(lane) * length:
+                yield Guard(lane, position + Value.atom(lane, access.pointer.rank), stop, 0, needed=True)
 
 
 def _indices(pointer: Value, driver: Atom, known: list[Phrase]) -> list[Value]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aegis_blue.reading.algebra import Scope, Value
 from aegis_blue.reading.modules import argument
 from aegis_blue.reading.phrases import Phrase, phrases, spell
-from aegis_blue.reading.trace import Access
+from aegis_blue.reading.trace import Access, Reduction
 from aegis_blue.scene import Kernel
 
 # A kernel has one mask for each axis of its tile, and one for both.
@@ -22,8 +22,22 @@ def masks_at(kernel: Kernel, loads: list[Access], scope: Scope, rank: int) -> li
     return list(dict.fromkeys([phrase.text for phrase in masks] or afresh))[:MAX_MASKS]
 
 
+def masks_along(kernel: Kernel, loads: list[Access], reduction: Reduction) -> list[str]:
+    """Each bound of the loads, laid along the axis that is reduced, whichever way the loads had it.
+
+    The loop's own comes first, since a loop inside a program walks along what the program reduces.
+    """
+    scope, rank = reduction.scope, reduction.value.rank
+    masks = [mask for load in loads for mask in _afresh(kernel, load, scope)]
+    masks.sort(key=lambda mask: not mask.value.roots_of("trip"))
+    named = {p.value.tests[0].excess: p.text for p in phrases(scope, 1) if len(p.value.tests) == 1}
+    masks = [Phrase(named.get(mask.value, mask.text), mask.value) for mask in masks]
+    laid = (each for mask in masks for each in mask.laid(rank) if rank == 1 or each.value.axes == {reduction.axis})
+    return list(dict.fromkeys(each.text for each in laid))[:MAX_MASKS]
+
+
 def _afresh(kernel: Kernel, load: Access, scope: Scope) -> Iterator[Phrase]:
-    """The mask stayed inside a helper, or is a block pointer's boundary check."""
+    """The load's bounds one by one, each with its excess as its value, from a mask or a boundary check."""
     known = phrases(scope, 1)
     checked = argument(load.call, "boundary_check", 3) is not None
     for excess in reversed([*(test.excess for test in load.tests), *(kernel.trace.edges(load) if checked else ())]):
@@ -34,4 +48,4 @@ def _afresh(kernel: Kernel, load: Access, scope: Scope) -> Iterator[Phrase]:
             if not index and (offset := spell(start, known)) and length:
                 index = f"{offset} + " * bool(start.terms) + f"{scope.module.spell('arange')}(0, {length})"
             if index and (limit := spell(bound, known)):
-                yield Phrase(f"{index} < {limit}", Value(rank=1))
+                yield Phrase(f"{index} < {limit}", excess.moved(dict.fromkeys(lane.axes, 0), 1))

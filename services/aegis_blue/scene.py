@@ -10,7 +10,7 @@ from aegis.hardware import Gpu
 from aegis.observations import Kind, Launch, Outcome, Site, Symptom
 from aegis_blue.reading import flow
 from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, Project
+from aegis_blue.reading.modules import Module, Project, argument
 from aegis_blue.reading.trace import Access, Trace
 
 
@@ -60,6 +60,17 @@ class Kernel:
             return {self.launches[0].tensors[name].source, *(host.storage(name) for host in self.hosts)} - {None}
 
         return {tensor, *(name for name in self.launches[0].tensors if memory(name) & memory(tensor))}
+
+    def heuristic(self, parameter: str) -> ast.expr | None:
+        """What the lambda that `triton.heuristics` has for a parameter returns."""
+        module = self.trace.module
+        for call in flow.calls(module, self.trace.kernel.decorator_list, "heuristics"):
+            match module.constant(argument(call, "values", 0) or call):
+                case ast.Dict(keys, makers):
+                    for key, maker in zip(keys, makers, strict=True):
+                        if getattr(key, "value", None) == parameter and isinstance(maker, ast.Lambda):
+                            return maker.body
+        return None
 
     @property
     def tuner(self) -> ast.Call | None:

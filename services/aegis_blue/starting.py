@@ -35,9 +35,9 @@ def allocate(module: Module, call: ast.Call, fill: str) -> Iterator[Repair]:
     if splices:
         statement = module.statement(call)
         what = ast.unparse(statement.targets[0] if isinstance(statement, ast.Assign) else call)
-        yield edits.repair(
-            module, f"Started `{what}` at `{fill}`, since the result depends on what it holds.", *splices
-        )
+        sentence = f"Started `{what}` at `{fill}`, since the result depends on what it holds."
+        # Programs that all store what unwritten memory gave them store equal values, which hides their race.
+        yield edits.repair(module, sentence, *splices, uncovers=True)
 
 
 def _with_fill(module: Module, call: ast.Call, fill: str) -> list[Splice]:

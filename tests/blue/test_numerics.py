@@ -69,6 +69,18 @@ DEFECTS = {
         LARGE,
         [("tl.log(1 - tl.sigmoid(x))", "-(tl.maximum(x, 0.0) + tl.log(1.0 + tl.exp(-tl.abs(x))))")],
     ),
+    "a tanh of a softplus": Defect(
+        each(
+            "torch.nn.functional.mish(x)", "s = tl.log(1 + tl.exp(x))", "e = tl.exp(2 * s)", "y = x * (e - 1) / (e + 1)"
+        ),
+        LARGE,
+        [("    e = tl.exp(2 * s)\n", ""), ("(e - 1) / (e + 1)", "(2.0 * tl.sigmoid(2.0 * s) - 1.0)")],
+    ),
+    "a ratio of no known form": Defect(
+        each("x.sigmoid() * (1 + x * (-x).sigmoid())", "e = tl.exp(-x)", "y = (1 + e + x * e) / ((1 + e) * (1 + e))"),
+        LARGE,
+        [("exp(-x)", "exp(tl.where(-x > 40.0, 40.0, -x))")],
+    ),
     "an infinity times a condition": Defect(
         each("torch.nn.functional.elu(x)", "y = tl.maximum(x, 0.0) + (tl.exp(x) - 1) * (x < 0)"),
         LARGE,
@@ -109,6 +121,26 @@ DEFECTS = {
         ).replace("randn", "rand"),
         [{**HALF, "n": 300, "values": "large"}, HALF, {}],
         [("x_ptr.dtype.element_ty", "tl.float32")],
+    ),
+    "a name for a narrow type": Defect(
+        looped(
+            "x.float().norm(dim=1).to(x.dtype)",
+            "kind = x_ptr.dtype.element_ty\n        acc = tl.zeros([BLOCK], kind)",
+            "acc += x.to(kind) * x.to(kind)",
+            "tl.sqrt(tl.sum(acc.to(tl.float32)))",
+        ),
+        [{**HALF, "values": "large"}, HALF, {}],
+        [("x_ptr.dtype.element_ty", "tl.float32")],
+    ),
+    "padding that a difference spoils": Defect(
+        looped(
+            "(x - x[:, :16].sum(1, True)).square().sum(1)",
+            "acc, mid = tl.zeros([BLOCK], tl.float32), tl.sum(tl.load(x_ptr + row * n + tl.arange(0, 16)))",
+            "off = x - mid\n            acc = tl.fma(off, off, acc)",
+            "tl.sum(acc)",
+        ),
+        [{"n": 150}, {}],
+        [("x - mid", "tl.where(cols < n, x - mid, 0.0)")],
     ),
     "squares in half precision": Defect(
         one("x.float().norm(dim=1).to(x.dtype)", "tl.sqrt(tl.sum(x * x).to(tl.float32))"),

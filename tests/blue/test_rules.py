@@ -142,6 +142,10 @@ def test_an_output_that_is_read_first_starts_as_zeros():
             "old = tl.load(out_ptr + row)\n    tl.store(out_ptr + row, tl.where(old < row, old, row))",
             "tl.atomic_min(out_ptr + row, row",
         ),
+        (
+            "old = tl.load(out_ptr + row)\n    tl.store(out_ptr + row, tl.dot(x, x, acc=old))",
+            "tl.atomic_add(out_ptr + row, tl.dot(x, x)",
+        ),
         ("tl.store(out_ptr + row, tl.load(out_ptr + row) | row)", "tl.atomic_or(out_ptr + row, row"),
     ],
 )

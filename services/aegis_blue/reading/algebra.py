@@ -158,6 +158,8 @@ def _farthest(atom: Atom, numbers: Mapping[str, int], grid: tuple[int, int, int]
         case "trip", _, [start, stop, step] if step > 0:
             # When programs share out a range, the last program need not be the one that gets to its end.
             return (stop - 1 - start) / step if atom.parts[0].varies else max((stop - 1 - start) // step, 0)
+        case "trip", _, [start, stop, step] if step < 0:
+            return max((start - 1 - stop) // -step, 0)
         case _, "num_programs", [axis]:
             return grid[int(axis)]
         case _, "FloorDiv", [top, bottom] if bottom:

@@ -1,10 +1,10 @@
 """The host code around a launch: what it passes, and where those values were made."""
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from aegis.observations import Launch
+from aegis.observations import Launch, TensorFacts
 from aegis_blue.reading import flow
 from aegis_blue.reading.modules import Module, Project, argument, names_in, parameters
 from aegis_blue.reading.phrases import tight
@@ -22,23 +22,51 @@ class Host:
     call: ast.Call
     grid: ast.expr
     kernel: ast.FunctionDef
+    tensors: Mapping[str, TensorFacts] = field(default_factory=dict, compare=False)  # of one launch, if any ran
 
     @classmethod
     def of(cls, project: Project, launch: Launch, kernel: ast.FunctionDef) -> "Host | None":
         module = project.module(launch.caller.file) if launch.caller else None
         call = module.at(launch.caller, ast.Call) if module and launch.caller else None
-        if module and call and isinstance(call.func, ast.Subscript):
-            return cls(module, call, call.func.slice, kernel)
-        return None
+        if not (module and call):
+            return None
+        launcher = named.value if (named := flow.definition(module, call.func)) else call.func
+        return (
+            cls(module, call, launcher.slice, kernel, launch.tensors) if isinstance(launcher, ast.Subscript) else None
+        )
 
     @property
     def function(self) -> ast.FunctionDef | None:
         return self.module.around(self.call, ast.FunctionDef)
 
     def passed(self, parameter: str) -> ast.expr | None:
-        position = parameters(self.kernel).index(parameter)
-        unpacked = any(isinstance(arg, ast.Starred) for arg in self.call.args[: position + 1])
-        return argument(self.call, parameter, None if unpacked else position) or self._from_dictionary(parameter)
+        return self._positional().get(parameter) or argument(self.call, parameter) or self._from_dictionary(parameter)
+
+    def _positional(self) -> dict[str, ast.expr]:
+        """Up to the first `*items` whose length is not known."""
+        names = parameters(self.kernel)
+        passed: dict[str, ast.expr] = {}
+        for given in self.call.args:
+            items = self._unpacked(given.value, passed) if isinstance(given, ast.Starred) else [given]
+            if items is None:
+                break
+            passed.update(zip(names[len(passed) :], items, strict=False))
+        return passed
+
+    def _unpacked(self, whole: ast.expr, passed: Mapping[str, ast.expr]) -> list[ast.expr] | None:
+        """A tuple's items; or the strides or sizes of a tensor that is passed too, which tells how many."""
+        ranks = {ast.unparse(passed[name]): len(facts.shape) for name, facts in self.tensors.items() if name in passed}
+        items: list[ast.expr]
+        match self.resolved(whole):
+            case ast.Tuple(elts) | ast.List(elts):
+                return elts
+            case ast.Call(ast.Attribute(tensor, "stride" | "size") as method, []) if ast.unparse(tensor) in ranks:
+                items = [ast.Call(method, [ast.Constant(at)], []) for at in range(ranks[ast.unparse(tensor)])]
+            case ast.Attribute(tensor, "shape") as shape if ast.unparse(tensor) in ranks:
+                items = [ast.Subscript(shape, ast.Constant(at), ast.Load()) for at in range(ranks[ast.unparse(tensor)])]
+            case _:
+                return None
+        return [ast.copy_location(item, whole) for item in items]
 
     def _from_dictionary(self, parameter: str) -> ast.expr | None:
         """What `**options` passes."""
@@ -109,6 +137,8 @@ class Host:
     def grid_tuple(self) -> tuple[ast.Tuple | ast.List, str | None] | None:
         """The grid's axes, and the name of the launch's arguments if a function computes them."""
         grid, meta = self.resolved(self.grid), None
+        if isinstance(grid, ast.Call) and (helper := self.module.function(ast.unparse(grid.func))):
+            grid = getattr(helper.body[-1], "value", None) or grid
         if isinstance(maker := grid, ast.Lambda):
             grid, meta = maker.body, next((arg.arg for arg in maker.args.args), None)
         inner = (node for node in ast.walk(self.function or self.call) if isinstance(node, ast.FunctionDef))

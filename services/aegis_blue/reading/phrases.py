@@ -74,7 +74,15 @@ def offsets(known: list[Phrase]) -> list[Phrase]:
     blocks = [phrase for phrase in named if phrase.value in lengths]
     blocks += [Phrase(str(n), length) for length in dict.fromkeys(lengths) for atoms, n in length.terms if not atoms]
     products = [Phrase(f"{a.text} * {b.text}", a.value * b.value) for a in named if a.value.varies for b in blocks]
-    return [*(phrase for phrase in scalars if phrase.value.varies), *products]
+    # One that counts down what is left has come as far as the whole less that.
+    covered = [
+        Phrase(f"{whole.text} - {left.text}", whole.value - left.value)
+        for left in named
+        for whole in named
+        if left.value.roots_of("trip") and not whole.value.varies and left.value.includes(whole.value)
+        if all(n < 0 for _, n in (left.value - whole.value).terms)
+    ]
+    return [*(phrase for phrase in scalars if phrase.value.varies), *products, *covered]
 
 
 def spell(value: Value, known: list[Phrase]) -> str | None:

@@ -36,6 +36,11 @@ class Access:
     def feeds(self, value: Value) -> bool:
         return any(root.origin and root.origin[1] is self.call for root in value.roots_of("load"))
 
+    def reaches(self, value: Value) -> bool:
+        """Also through a reduction that leaves some axis, as from keys to their scores."""
+        inner = (root.parts[0] for root in value.roots_of("reduced") if root.parts[0].rank > 1)
+        return self.feeds(value) or any(map(self.reaches, inner))
+
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
@@ -45,6 +50,7 @@ class Reduction:
     operand: ast.expr
     value: Value
     scope: Scope
+    axis: int | None = None  # counted from the last, where the source gives a number
 
 
 class Trace:
@@ -129,7 +135,7 @@ class Trace:
             case ast.For(iter=ast.Call(args=args)) if args:
                 given = [self._value(arg, scope) for arg in args]
                 limits = [Value(), *given, Value.number(1)] if len(given) == 1 else [*given, Value.number(1)][:3]
-            case ast.While(test=ast.Compare(left=ast.Name(id=name), ops=[ast.Lt()], comparators=[stop])):
+            case ast.While(test=ast.Compare(left=ast.Name(id=name), ops=[ast.Lt() | ast.Gt()], comparators=[stop])):
                 limits = [scope.names[name], evaluate(stop, scope), steps[name]] if name in steps else []
         trip = opaque(f"line {loop.lineno}", limits, "trip", 0)
         inside = replace(scope, names={**scope.names, **{n: scope.names[n] + trip * s for n, s in steps.items()}})
@@ -150,7 +156,8 @@ class Trace:
             return None
         values = [self._value(operand, scope) for operand in operands]
         mixed = list(zip(operands, values, strict=True))[: 2 if name == "dot" else 1]
-        self.reductions += [Reduction(name, operand, value, scope) for operand, value in mixed]
+        axis = _axis(operands[1] if len(operands) > 1 else argument(call, "axis"), values[0].rank, scope)
+        self.reductions += [Reduction(name, operand, value, scope, axis) for operand, value in mixed]
         if name in SCANS:
             return opaque(name, values, rank=values[0].rank)
         along_one = len(operands) > 1 or argument(call, "axis") is not None
@@ -179,6 +186,12 @@ class Trace:
         self._run(helper.body, Scope(module, helper, names, (call, scope)))
         returned = self._returns.pop()
         return returned[0] if len(returned) == 1 else opaque("either", returned)
+
+
+def _axis(given: ast.expr | None, rank: int, scope: Scope) -> int | None:
+    if given is None or not rank or (number := evaluate(given, scope)).atoms:
+        return None
+    return (-1 - sum(n for _, n in number.terms)) % rank
 
 
 def _bind(scope: Scope, target: ast.expr, value: Value) -> Scope:

@@ -21,6 +21,7 @@ from aegis_blue.rules import (
     precision,
     restoring,
     saturation,
+    sentinels,
     shifts,
     short_blocks,
     snapshots,
@@ -43,12 +44,16 @@ RULES: tuple[Rule, ...] = (
     addressing.propose,
     strides.propose_in_place,
     boundary_checks.propose,
+    boundary_checks.propose_shapes,
     grids.propose,
     short_blocks.propose,
     divisors.propose,
+    sentinels.propose_returns,
     conditions.propose_on_data,
     masks.propose,
+    masks.propose_tails,
     conditions.propose,
+    sentinels.propose_clamps,
     saturation.propose,
     shifts.propose,
     fills.propose,
@@ -57,6 +62,7 @@ RULES: tuple[Rule, ...] = (
     atomics.propose,
     snapshots.propose,
     zeroing.propose,
+    saturation.propose_caps,
 )
 # This gives up a choice that the author wanted, so it comes only after every repair that would keep it.
 LAST_RESORT: Rule = configs.propose

@@ -11,7 +11,13 @@ from aegis_blue.reading.phrases import tight
 from aegis_blue.reading.trace import Access
 from aegis_blue.scene import Kernel, Scene
 
-_OPERATORS = {ast.Add: "add", ast.Sub: "add", ast.BitOr: "or", ast.BitAnd: "and", ast.BitXor: "xor"}
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "add",
+    ast.BitOr: "or",
+    ast.BitAnd: "and",
+    ast.BitXor: "xor",
+}
 _FUNCTIONS = {"maximum": "max", "max": "max", "minimum": "min", "min": "min"}
 _HINTS = ("cache_modifier", "eviction_policy")
 
@@ -25,14 +31,14 @@ def propose(scene: Scene) -> Iterator[Candidate]:
         raced = [a for symptom in scene.symptoms("race") for a in kernel.accesses_at(symptom.site) if a in stores]
         stores = list(dict.fromkeys([*raced, *stores]))
         pairs = [(a, s) for s in stores for a in accesses if a.operation == "load" and a.pointer == s.pointer]
-        fused = [repair for load, store in pairs for repair in _fuse(load, store)]
+        fused = [repair for load, store in pairs for repair in _fuse(kernel, load, store)]
         yield from ((repair,) for repair in fused)
         yield tuple(fused)
         for store in stores if not fused else ():
             yield from _clearing(kernel, store) if not store.value.varies else _overwriting(kernel, store)
 
 
-def _fuse(load: Access, store: Access) -> Iterator[Repair]:
+def _fuse(kernel: Kernel, load: Access, store: Access) -> Iterator[Repair]:
     """Follows the old value through casts and one name to where it is combined, and takes it out there."""
     module, old = load.scope.module, _with_casts(load.scope.module, load.call)
     uses, splices = [old], []
@@ -41,10 +47,18 @@ def _fuse(load: Access, store: Access) -> Iterator[Repair]:
             named = flow.reads(load.scope.function, name)
             uses = [use for use in named if any(b.value is old for b in flow.reaching(module, use))]
             updates = [b.statement for b in flow.bindings(load.scope.function) if b.name == name]
+            loop = flow.loop_around(module, definition)
+            steps = (b for b, _ in flow.accumulations(module, load.scope.function) if b.name == name)
+            if step := next((b for b in steps if flow.loop_around(module, b.statement) is not loop), None):
+                yield _from_neutral(kernel, load, store, step)
+                return
             if isinstance(update := updates[-1], ast.AugAssign) and type(update.op) in _OPERATORS:
                 yield _from_nothing(store, definition, update)
                 return
             uses, splices = [_with_casts(module, use) for use in uses], [edits.remove(module, definition)]
+    for dot in flow.calls(module, load.scope.function, "dot"):
+        if [argument(dot, "acc", 2)] == uses:
+            yield _atomic(store, "add", *splices, edits.without_arguments(module, dot, uses))
     for combination, kind, rest in _combinations(module, uses):
         if isinstance(combination, ast.AugAssign):
             yield _atomic(store, kind, *splices, edits.remove(module, combination))
@@ -65,6 +79,8 @@ def _combinations(module: Module, uses: list[ast.expr]) -> Iterator[tuple[ast.ex
             yield total, _OPERATORS[type(op)], f"-{tight(rest)}" if isinstance(op, ast.Sub) else rest
         case ast.Call(args=[left, right]) as extreme if len(uses) == 1 and module.called(extreme) in _FUNCTIONS:
             yield extreme, _FUNCTIONS[module.called(extreme)], module.code(right if left is old else left)
+        case ast.Call(args=[left, right, last]) as fused if uses == [last] and module.called(fused) == "fma":
+            yield fused, "add", f"{tight(module.code(left))} * {tight(module.code(right))}"
         case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() as op], [right]) as test:
             rises, new = isinstance(op, ast.Lt | ast.LtE) == (left is old), right if left is old else left
             match module.parents[test]:
@@ -75,13 +91,22 @@ def _combinations(module: Module, uses: list[ast.expr]) -> Iterator[tuple[ast.ex
 
 
 def _from_nothing(store: Access, definition: ast.Assign, update: ast.AugAssign) -> Repair:
-    """The old value starts an accumulator, which can as well start empty."""
+    """The old value is updated once, so the update alone is what to combine with it."""
     module, kind, name = store.scope.module, _OPERATORS[type(update.op)], ast.unparse(update.target)
-    if module.parents[update] is not module.parents[definition]:
-        return _atomic(store, kind, *edits.wrap(module, definition.value, f"{module.spell('zeros_like')}(", ")"))
     step = module.code(update.value)
     first = f"{name} = {f'-{tight(step)}' if isinstance(update.op, ast.Sub) else step}"
     return _atomic(store, kind, edits.remove(module, definition), edits.replace(module, update, first))
+
+
+def _from_neutral(kernel: Kernel, load: Access, store: Access, step: flow.Binding) -> Repair:
+    """The old value starts a loop's accumulator, which can as well start at what the loop does not notice."""
+    module, pointer = load.scope.module, tight(ast.unparse(argument(load.call, "pointer", 0) or load.call))
+    extremes = flow.calls(module, [step.value], *_FUNCTIONS) if isinstance(step.statement, ast.Assign) else []
+    operator = getattr(step.statement, "op", getattr(step.value, "op", None))
+    kind = _FUNCTIONS[module.called(extremes[0])] if extremes else _OPERATORS.get(type(operator), "add")
+    fill = "-1" if kind == "and" else masking.typed(masking.neutral(kind), kernel, load)
+    start = f"{module.spell('full')}({pointer}.shape, {fill}, {pointer}.dtype.element_ty)"
+    return _atomic(store, kind, edits.replace(module, load.call, start))
 
 
 def _with_casts(module: Module, node: ast.expr) -> ast.expr:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from aegis_blue import edits
 from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading.host import Host
+from aegis_blue.reading import flow
+from aegis_blue.reading.modules import Module
 from aegis_blue.scene import Kernel, Scene, numbers
 
 # The least depends on the element type, and the compiler's message says what it is.
@@ -19,7 +20,8 @@ def propose(scene: Scene) -> Iterator[Candidate]:
         return
     least = max(map(int, _LEAST.findall(symptom.message)), default=0)
     for kernel in scene.kernels:
-        repairs = [r for name, size in _blocks(kernel) for host in kernel.hosts for r in _grow(host, name, size, least)]
+        choices = ((name, size, *choice) for name, size in _blocks(kernel) for choice in _choices(kernel, name))
+        repairs = [repair for name, size, module, node in choices for repair in _grow(module, node, name, size, least)]
         yield from ((repair,) for repair in repairs)
         yield tuple(repairs)
 
@@ -31,14 +33,19 @@ def _blocks(kernel: Kernel) -> list[tuple[str, int]]:
     return [(name, size) for name, size in numbers(kernel.launches[0]).items() if name in lengths]
 
 
-def _grow(host: Host, name: str, size: int, least: int) -> Iterator[Repair]:
-    module, node = host.module, host.passed(name)
-    if node is None:
-        return
+def _choices(kernel: Kernel, name: str) -> Iterator[tuple[Module, ast.expr]]:
+    """Where a block's length is chosen. A name for one that is rounded up serves no other purpose."""
+    if chosen := kernel.heuristic(name):
+        yield kernel.trace.module, chosen
+    for host in kernel.hosts:
+        if node := host.passed(name):
+            is_own = flow.calls(host.module, host.resolved(node), "next_power_of_2")
+            yield host.module, host.resolved(node) if is_own else node
+
+
+def _grow(module: Module, node: ast.expr, name: str, size: int, least: int) -> Iterator[Repair]:
     if size < least:
-        rounded = host.resolved(node)
-        is_own = isinstance(rounded, ast.Call) and module.called(rounded) == "next_power_of_2"
-        splices = edits.wrap(module, rounded if is_own else node, f"max({least}, ", ")")
+        splices = edits.wrap(module, node, f"max({least}, ", ")")
         yield edits.repair(module, f"Kept `{name}` at {least} or more, as `tl.dot` requires.", *splices, uncovers=True)
     elif size.bit_count() > 1:
         splices = edits.wrap(module, node, f"{module.spell('next_power_of_2', 'triton')}(", ")")

@@ -1,13 +1,17 @@
-"""Block pointers: checks the axes that can leave the tensor."""
+"""Block pointers: checks the axes that can leave the tensor, against the sizes that it really has."""
 
+import ast
 from collections.abc import Iterator
 
 from aegis_blue import edits, masking
+from aegis_blue.bounds import sizes_along
 from aegis_blue.edits import Candidate, Repair
+from aegis_blue.reading.algebra import Value, farthest
 from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import argument
+from aegis_blue.reading.modules import Module, argument
+from aegis_blue.reading.phrases import phrases
 from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Kernel, Scene, numbers
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -21,6 +25,34 @@ def propose(scene: Scene) -> Iterator[Candidate]:
         # One axis before all of them: a check on an axis that cannot fail costs vector width.
         for axes in (*({axis} for axis in range(rank)), set(range(rank))):
             yield tuple(repair for access in blamed or blocks for repair in _check(kernel, access, axes))
+
+
+def propose_shapes(scene: Scene) -> Iterator[Candidate]:
+    if scene.shows("oob-read", "oob-write", "race", "uninitialized", "wrong-result"):
+        for kernel in scene.kernels:
+            blocks = ((a, root.origin) for a in kernel.trace.accesses for root in a.pointer.roots_of("block"))
+            yield tuple(repair for access, made in blocks if made for repair in _resize(kernel, access, *made))
+
+
+def _resize(kernel: Kernel, access: Access, module: Module, made: ast.Call) -> Iterator[Repair]:
+    """Each entry of `shape` that is not how far the tensor goes along that axis's stride."""
+    shape, strides, tensor = argument(made, "shape", 1), argument(made, "strides", 2), kernel.tensor_of(access)
+    launches = [launch for launch in kernel.launches if tensor in launch.tensors]
+
+    def fits(size: Value, stride: Value) -> bool:
+        return all(
+            farthest(size, numbers(at), at.grid)
+            in sizes_along(at.tensors[tensor or ""], farthest(stride, numbers(at), at.grid))
+            for at in launches
+        )
+
+    known = phrases(kernel.trace.scopes[module.statement(made)], 0)
+    for entries in zip(getattr(shape, "elts", ()), getattr(strides, "elts", ()), strict=False):
+        size, stride = (kernel.trace.value_of(entry, module) for entry in entries)
+        right = next((p.text for p in known if not p.value.varies and fits(p.value, stride)), None)
+        if right and not size.varies and not fits(size, stride):
+            sentence = f"Gave the block pointer into `{tensor}` the size `{right}` for `{ast.unparse(entries[0])}`."
+            yield edits.repair(module, sentence, edits.replace(module, entries[0], right))
 
 
 def _check(kernel: Kernel, access: Access, axes: set[int]) -> Iterator[Repair]:

@@ -8,7 +8,7 @@ from aegis_blue.bounds import guards
 from aegis_blue.edits import Candidate, Repair
 from aegis_blue.reading.algebra import Atom, Value
 from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, parameters
+from aegis_blue.reading.modules import Module, names_in, parameters
 from aegis_blue.reading.phrases import tight
 from aegis_blue.scene import Kernel, Scene
 
@@ -50,8 +50,9 @@ def _blocks(kernel: Kernel) -> list[tuple[str, str]]:
 def _remainders(kernel: Kernel) -> Iterator[tuple[Module, ast.BinOp, Naming]]:
     """Those in a heuristic, in the kernel's own tests, and in what a launch passes."""
     module, function = kernel.trace.module, kernel.trace.kernel
-    for decorator in function.decorator_list:
-        for remainder in _tested(module, decorator):
+    named = (module.function(name) for decorator in function.decorator_list for name in names_in(decorator))
+    for heuristic in (*function.decorator_list, *filter(None, named)):
+        for remainder in _tested(module, heuristic):
             if isinstance(remainder.left, ast.Subscript) and isinstance(key := remainder.left.slice, ast.Constant):
                 before, _, after = module.code(remainder.left).rpartition(str(key.value))
                 yield module, remainder, f"{before}{{}}{after}".format

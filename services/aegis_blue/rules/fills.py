@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from aegis_blue import edits, masking
 from aegis_blue.edits import Candidate, Repair
-from aegis_blue.padding import masks_at
+from aegis_blue.padding import masks_along, masks_at
 from aegis_blue.reading import flow
 from aegis_blue.reading.algebra import Scope, Value
 from aegis_blue.reading.modules import Module, argument
@@ -74,33 +74,37 @@ def _identities(kernel: Kernel, reduction: Reduction) -> Iterator[Repair]:
 
 
 def _scores(kernel: Kernel, reduction: Reduction, loads: list[Access]) -> Iterator[Repair]:
-    """What goes into both a maximum and an exponential is padded once, where it is defined."""
+    """What goes into both a maximum and an exponential is padded once, before both."""
     module = reduction.scope.module
-    binding = flow.definition(module, reduction.operand) if reduction.operation == "max" else None
-    if (
-        binding
-        and flow.calls(module, reduction.scope.function, "exp", "exp2")
-        and binding.statement in kernel.trace.scopes
-    ):
-        feeding = [load for load in loads if load.feeds(reduction.value)]
-        for mask in masks_at(kernel, feeding, reduction.scope, reduction.value.rank)[:1]:
-            line = f"{binding.name} = {module.spell('where')}({mask}, {binding.name}, {masking.neutral('max')})"
+    exponentials = flow.calls(module, reduction.scope.function, "exp", "exp2")
+    if reduction.operation == "max" and exponentials and isinstance(score := reduction.operand, ast.Name):
+        feeding = [load for load in loads if load.reaches(reduction.value)]
+        along = masks_along(kernel, feeding, reduction)
+        for mask in along or masks_at(kernel, feeding, reduction.scope, reduction.value.rank)[:1]:
+            line = f"{score.id} = {module.spell('where')}({mask}, {score.id}, {masking.neutral('max')})"
             splice = edits.insert_before(module, module.statement(reduction.operand), line)
             yield edits.repair(module, _sentence(reduction, mask), splice)
 
 
 def _selects(kernel: Kernel, reduction: Reduction, loads: list[Access]) -> Iterator[Repair]:
     """Puts the neutral value back in the padded lanes, as late as their mask is still in scope."""
-    feeding, fill = [load for load in loads if load.feeds(reduction.value)], masking.neutral(reduction.operation)
+    fill = masking.neutral(reduction.operation)
     for node, scope in _places(kernel, reduction):
-        module, rank = scope.module, kernel.trace.rank_of(node, scope.module)
-        for mask in masks_at(kernel, feeding, scope, rank) if rank else ():
+        module = scope.module
+        for mask in _masks(kernel, loads, reduction, node, scope):
             splices = edits.wrap(module, node, f"{module.spell('where')}({mask}, ", f", {fill})")
             yield edits.repair(module, _sentence(reduction, mask), *splices)
 
 
+def _masks(kernel: Kernel, loads: list[Access], reduction: Reduction, node: ast.expr, scope: Scope) -> list[str]:
+    rank, feeding = kernel.trace.rank_of(node, scope.module), [load for load in loads if load.feeds(reduction.value)]
+    reaching = [load for load in loads if load.reaches(reduction.value)]
+    along = masks_along(kernel, reaching, reduction) if node is reduction.operand else []
+    return list(dict.fromkeys([*masks_at(kernel, feeding, scope, rank), *along])) if rank else []
+
+
 def _places(kernel: Kernel, reduction: Reduction) -> Iterator[tuple[ast.expr, Scope]]:
-    """What a loop folds into the operand; the operand; and what a helper's caller passes for it."""
+    """What a loop folds into the operand; the operand; what a helper's caller passes for it; and its differences."""
     scope, operand = reduction.scope, reduction.operand
     module, reduced = scope.module, {node.id for node in ast.walk(operand) if isinstance(node, ast.Name)}
     for binding, step in flow.accumulations(module, scope.function):
@@ -110,6 +114,11 @@ def _places(kernel: Kernel, reduction: Reduction) -> Iterator[tuple[ast.expr, Sc
     if scope.caller:
         call, outer = scope.caller
         yield from ((argument, outer) for argument in call.args)
+    for node in flow.ancestry(module, operand):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub) and node is not operand:
+            value = kernel.trace.value_of(node, module)
+            if value.roots_of("load") and value.roots_of("reduced"):
+                yield node, kernel.trace.scopes.get(module.statement(node), scope)
 
 
 def _sentence(reduction: Reduction, mask: str) -> str:

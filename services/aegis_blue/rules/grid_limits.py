@@ -9,6 +9,7 @@ from aegis_blue.reading import flow
 from aegis_blue.reading.host import Host
 from aegis_blue.reading.modules import Module, argument, fresh_name, names_in, parameters
 from aegis_blue.reading.phrases import tight
+from aegis_blue.reading.trace import Trace
 from aegis_blue.scene import Kernel, Scene
 
 
@@ -30,8 +31,20 @@ def _grids(kernel: Kernel, axis: int) -> Iterator[tuple[Host, ast.Tuple | ast.Li
             yield host, *grid
 
 
-def _queries(kernel: Kernel) -> Iterator[tuple[Module, ast.Call, ast.expr]]:
-    for function, module in kernel.trace.functions.items():
+def _sharing(kernel: Kernel, axis: int) -> dict[ast.FunctionDef, Module]:
+    """The functions of every kernel that is launched on one of this kernel's grids."""
+    project, functions = kernel.trace.project, dict(kernel.trace.functions)
+    for host, axes, _ in _grids(kernel, axis):
+        for call in ast.walk(host.module.tree):
+            match call:
+                case ast.Call(func=ast.Subscript(callee, grid)) if found := project.definition(host.module, callee):
+                    if axes in (Host(host.module, call, grid, found[1]).grid_tuple() or ()):
+                        functions |= Trace(project, *found).functions
+    return functions
+
+
+def _queries(functions: dict[ast.FunctionDef, Module]) -> Iterator[tuple[Module, ast.Call, ast.expr]]:
+    for function, module in functions.items():
         for call in flow.calls(module, function, "program_id", "num_programs"):
             if axis := argument(call, "axis", 0):
                 yield module, call, axis
@@ -43,7 +56,7 @@ def _swap(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
         first, other = axes.elts[0], axes.elts[axis]
         splices += [edits.replace(host.module, a, host.module.code(b)) for a, b in ((first, other), (other, first))]
     swapped = {"0": str(axis), str(axis): "0"}
-    for module, _, asked in _queries(kernel):
+    for module, _, asked in _queries(_sharing(kernel, axis)):
         splices += [edits.replace(module, asked, text)] if (text := swapped.get(ast.unparse(asked))) else []
     sentence = f"Swapped axes 0 and {axis} of the grid of `{kernel.name}`, since axis {axis} ends at {limit}."
     yield edits.repair(kernel.trace.module, sentence, *splices)
@@ -52,6 +65,8 @@ def _swap(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
 def _fold(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
     """Axis 0 still varies fastest, so the programs start in the same order as before."""
     module, grids = kernel.trace.module, list(_grids(kernel, axis))
+    if _sharing(kernel, axis) != kernel.trace.functions:
+        return
     if not grids or not (counted := _count(kernel, grids[0][0], 0) or _count(kernel, grids[0][0], axis)):
         return
     known, count, splices = counted
@@ -63,7 +78,7 @@ def _fold(kernel: Kernel, axis: int, limit: int) -> Iterator[Repair]:
         ("num_programs", "0"): inner,
         ("num_programs", str(axis)): outer,
     }
-    for home, call, asked in _queries(kernel):
+    for home, call, asked in _queries(kernel.trace.functions):
         if text := answers.get((home.called(call), ast.unparse(asked))):
             splices.append(edits.substitute(home, call, text))
     for host, axes, _ in grids:

@@ -19,7 +19,9 @@ def propose(scene: Scene) -> Iterator[Candidate]:
     for kernel in scene.kernels:
         rounded = [repair for host in kernel.hosts for repair in _round_grid(host)]
         derived = [repair for host in kernel.hosts for repair in _derive(kernel, host)]
-        for repairs in (rounded, derived, list(dict.fromkeys(_round_loops(kernel)))):
+        inside = list(dict.fromkeys([*_round_loops(kernel), *_round_blocks(kernel)]))
+        uncapped = [repair for host in kernel.hosts for repair in _uncap(host)]
+        for repairs in (rounded, derived, inside, rounded + inside, uncapped):
             yield tuple(repairs)
             yield from ((repair,) for repair in repairs)
 
@@ -46,6 +48,27 @@ def _round_loops(kernel: Kernel) -> Iterator[Repair]:
             for name in (atom.name for atom in kernel.trace.value_of(count, module).roots_of("argument")):
                 for host in kernel.hosts if name in parameters(kernel.trace.kernel) else ():
                     yield from _round_on_host(host, host.passed(name))
+
+
+def _round_blocks(kernel: Kernel) -> Iterator[Repair]:
+    """The kernel's own count of blocks, by which it splits a program's number into a row and a column."""
+    trace = kernel.trace
+    lengths = [lane.parts[0] for access in trace.accesses for lane in access.pointer.roots_of("lane")]
+    for function, module in trace.functions.items():
+        for node in (node for node in ast.walk(function) if isinstance(node, ast.BinOp)):
+            if trace.value_of(node.right, module) in lengths and not trace.value_of(node.left, module).varies:
+                yield from _round_up(module, [node], LANGUAGE)
+
+
+def _uncap(host: Host) -> Iterator[Repair]:
+    """`min(rows, limit)` programs leave rows out, unless the kernel loops over them."""
+    grid, module = host.grid_tuple(), host.module
+    for value in (value for axis in (grid[0].elts if grid else ()) for value in host.ancestry(axis)):
+        for cap in flow.calls(module, [value], "min"):
+            counts = [arg for arg in cap.args if not isinstance(module.constant(host.resolved(arg)), ast.Constant)]
+            for count in counts[:1]:
+                sentence = f"Launched all `{ast.unparse(count)}` programs, of which `{ast.unparse(cap)}` left some out."
+                yield edits.repair(module, sentence, edits.substitute(module, cap, module.code(count)), uncovers=True)
 
 
 def _divides_an_index(kernel: Kernel, module: Module, node: ast.expr) -> bool:

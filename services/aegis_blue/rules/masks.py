@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from aegis_blue import edits, masking, passing
-from aegis_blue.bounds import MAX_GUARDS, Guard, guards
+from aegis_blue.bounds import MAX_GUARDS, Guard, guards, tails
 from aegis_blue.edits import Candidate, Repair, Splice
 from aegis_blue.reading.algebra import Scope, Test, Value
 from aegis_blue.reading.expressions import evaluate
@@ -32,6 +32,14 @@ def propose(scene: Scene) -> Iterator[Candidate]:
             for part in (seen, plan, *({access: lacking} for access, lacking in (seen or plan).items() if not choice)):
                 yield _carry_out(kernel, part, at_definition=True)
                 yield _carry_out(kernel, part, at_definition=False)
+
+
+def propose_tails(scene: Scene) -> Iterator[Candidate]:
+    """For a loop over part of a tensor, whose last block takes in elements that are not its own."""
+    for kernel in scene.kernels if scene.shows("race", "wrong-result") else ():
+        plan = _plan({access: [[guard] for guard in tails(access)] for access in kernel.trace.accesses}, 0)
+        yield _carry_out(kernel, plan, at_definition=True)
+        yield _carry_out(kernel, plan, at_definition=False)
 
 
 def _plan(options: dict[Access, list[list[Guard]]], choice: int) -> Plan:
@@ -145,10 +153,11 @@ def _condition(kernel: Kernel, lacking: list[Guard], scope: Scope, rank: int) ->
 
 def _comparison(kernel: Kernel, guard: Guard, scope: Scope, known: list[Phrase]) -> tuple[str, list[Splice]] | None:
     index, bound = guard.index, guard.bound
-    if scope.caller and not spell(index, known):
-        # A helper that is handed a pointer to its block's start needs to know only how much remains from there.
-        start = Value.of(term for term in index.terms if not any(atom.axes for atom in term[0]))
-        if isinstance(bound, Value) and spell(index - start, known):
+    start = Value.of(term for term in index.terms if not any(atom.axes for atom in term[0]))
+    if isinstance(bound, Value) and spell(index - start, known):
+        # How much remains from the block's start may have a name, and is all that a helper needs to be handed.
+        named = not (spell(index, known) or "").isidentifier() and (spell(bound - start, known) or "").isidentifier()
+        if named or (scope.caller and not spell(index, known)):
             index, bound = index - start, bound - start
     left, right = (passing.written(kernel, v, scope, known, role) for v, role in ((index, "index"), (bound, "bound")))
     if not (left and right):

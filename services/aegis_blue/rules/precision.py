@@ -29,6 +29,7 @@ def propose(scene: Scene) -> Iterator[Candidate]:
         loads = {access: repair for access in kernel.trace.accesses for repair in _load(kernel, access)}
         summed = [loads[load] for load in loads if any(load.feeds(r.value) for r in kernel.trace.reductions)]
         buffers = [repair for host in kernel.hosts for repair in _buffers(kernel, host)]
+        yield tuple(repair for function, module in functions for repair in _named(kernel, module, function))
         for repairs in (starts, [*starts, *casts], summed, [*buffers, *casts], [*starts, *casts, *loads.values()]):
             yield tuple(repairs)
         yield from ((repair,) for repair in casts)
@@ -44,11 +45,24 @@ def _wider(kernel: Kernel, module: Module, dtype: ast.expr | None) -> str | None
     return next((wide for narrow, wide in _WIDER.items() if narrow in present), None)
 
 
+def _named(kernel: Kernel, module: Module, function: ast.FunctionDef) -> Iterator[Repair]:
+    """A name for the working type is widened once, unless a dot would then lose its narrow operands."""
+    starts = flow.calls(module, function, "zeros", "full") if not flow.calls(module, function, "dot") else []
+    for dtype in filter(None, (_dtype(module, call) for call in starts)):
+        if (binding := flow.definition(module, dtype)) and (wide := _wider(kernel, module, binding.value)):
+            splice = edits.replace(module, binding.value, module.spell(wide))
+            yield edits.repair(module, f"Made `{binding.name}`, in which `{function.name}` adds up, {wide}.", splice)
+
+
+def _dtype(module: Module, start: ast.Call) -> ast.expr | None:
+    return argument(start, "dtype", 2 if module.called(start) == "full" else 1)
+
+
 def _accumulators(kernel: Kernel, module: Module, function: ast.FunctionDef) -> Iterator[Repair]:
     carried = {binding.name for binding, _ in flow.accumulations(module, function)}
     for binding in flow.bindings(function):
         for call in flow.calls(module, binding.value, "zeros", "full", "zeros_like") if binding.name in carried else ():
-            dtype = argument(call, "dtype", 2 if module.called(call) == "full" else 1)
+            dtype = _dtype(module, call)
             if wide := _wider(kernel, module, dtype):
                 text = module.spell(wide)
                 splices = (

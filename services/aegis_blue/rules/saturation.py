@@ -18,6 +18,8 @@ from aegis_blue.scene import Kernel, Scene
 SETTLED, FAR = 20.0, 1e4
 _NEAR = np.linspace(-3, 3, 13)
 _CLOSE = 1e-6
+# The square of the exponential still fits in float32 here.
+_CAPS = {"exp": 40.0, "exp2": 60.0}
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -25,17 +27,35 @@ def propose(scene: Scene) -> Iterator[Candidate]:
         return
     options: list[list[Repair]] = []
     for function, module in scene.functions.items():
-        mended: set[ast.AST] = set()
-        # Inner expressions first: what is built on a mended one is safe too.
+        mended: dict[ast.AST, str] = {}  # each with the quantity in its exponents
+        # Inner expressions first: what is built on a mended one is safe too, unless it is in another exponent.
         for node in sorted(_arithmetic(function), key=lambda node: module.span(node)[::-1]):
-            if (product := curves.product(module, node)) and mended.isdisjoint(flow.ancestry(module, node)):
+            if not (product := curves.product(module, node)):
+                continue
+            quantity = product.curve.rates[0][0]
+            if quantity not in map(mended.get, flow.ancestry(module, node)):
                 with np.errstate(all="ignore"):
                     repairs = list(_repairs(module, node, product))
                 options += [repairs] if repairs else []
-                mended.update([node] if repairs else [])
+                mended |= {node: quantity} if repairs else {}
     yield tuple(repairs[0] for repairs in options)
     yield tuple(repairs[-1] for repairs in options)
     yield tuple(repair for kernel in scene.kernels for repair in _selected(kernel))
+
+
+def propose_caps(scene: Scene) -> Iterator[Candidate]:
+    """For a ratio that levels off, in a form that is none of the known ones: stops its exponents where it has."""
+    if scene.shows("wrong-result") and not any(kernel.trace.reductions for kernel in scene.kernels):
+        calls = ((m, call) for function, m in scene.functions.items() for call in flow.calls(m, function, *_CAPS))
+        yield tuple(_capped(module, call) for module, call in calls if module.dotted(call.func) and call.args)
+
+
+def _capped(module: Module, call: ast.Call) -> Repair:
+    exponent, cap = call.args[0], _CAPS[module.called(call)]
+    # `minimum` would turn a NaN into the cap.
+    opening = f"{module.spell('where')}({ast.unparse(exponent)} > {cap}, {cap}, "
+    sentence = f"Capped the exponent of `{ast.unparse(call)}` at {cap}, past which the result no longer changes."
+    return edits.repair(module, sentence, *edits.wrap(module, exponent, opening, ")"))
 
 
 def _selected(kernel: Kernel) -> Iterator[Repair]:
@@ -117,7 +137,8 @@ def _line(slope: float, term: str, intercept: float) -> str:
 def _among(product: Product, text: str) -> str:
     if not product.above and not product.below:
         return text
-    return " / ".join([" * ".join([*product.above, tight(text)]), *product.below])
+    factors = product.above if product.above and text == "1.0" else (*product.above, tight(text))
+    return " / ".join([" * ".join(factors), *product.below])
 
 
 def _rewritten(module: Module, node: ast.expr, text: str) -> Repair:
