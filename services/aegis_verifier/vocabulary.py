@@ -9,9 +9,9 @@ BUILTINS = frozenset("abs all any bool float int len list max min range tuple".s
 # promise that the interpreter cannot check.
 LANGUAGE = frozenset(
     """abs add advance arange argmax argmin associative_scan atomic_add atomic_and atomic_max atomic_min atomic_or
-    broadcast broadcast_to cast cat cdiv ceil clamp constexpr cos cumprod cumsum debug_barrier div_rn dot dtype
-    element_ty erf exp exp2 expand_dims fdiv flip float32 float64 floor fma full int1 int8 int16 int32 int64 interleave
-    join load log log2 make_block_ptr math max max_constancy max_contiguous maximum min minimum multiple_of
+    atomic_xor broadcast broadcast_to cast cat cdiv ceil clamp constexpr cos cumprod cumsum debug_barrier div_rn dot
+    dtype element_ty erf exp exp2 expand_dims fdiv flip float32 float64 floor fma full int1 int8 int16 int32 int64
+    interleave join load log log2 make_block_ptr math max max_constancy max_contiguous maximum min minimum multiple_of
     num_programs numel permute program_id range ravel reduce reshape rsqrt shape sigmoid sin softmax sort split sqrt
     sqrt_rn static_range store sum swizzle2d T to trans type uint8 uint16 uint32 uint64 umulhi where zeros
     zeros_like""".split()
@@ -29,7 +29,7 @@ FUNCTIONS = frozenset(
 )
 METHODS = frozenset(
     """amax amin clone contiguous copy_ device dim dtype element_size fill_ float is_contiguous kwargs ndim new_empty
-    new_full new_zeros numel reshape shape size stride sum to view view_as zero_""".split()
+    new_empty_strided new_full new_zeros numel reshape shape size stride sum to view view_as zero_""".split()
 )
 
 NARROW_FLOATS = ("float16", "bfloat16", "float8", "half")

@@ -121,6 +121,35 @@ DEFECTS = {
             ("(x, n,", "(x, n, x.clone(),"),
         ],
     ),
+    "a reversal in place, with gaps between the rows": Defect(
+        edited(
+            DOUBLE,
+            *IN_PLACE,
+            ("return 2 * x", "return x.copy_(2 * x.flip(1))"),
+            ("load(x_ptr + row * n + cols", "load(x_ptr + row * pitch + n - 1 - cols"),
+            ("store(x_ptr + row * n", "store(x_ptr + row * pitch"),
+            ("x_ptr, n,", "x_ptr, pitch, n,"),
+            ("(x, n,", "(x, x.stride(0), n,"),
+        ),
+        [{"n": 70, "layout": "sliced"}, {}],
+        [
+            ("pitch, n,", "pitch, n, x_ptr_before,"),
+            ("load(x_ptr", "load(x_ptr_before"),
+            ("(0), n,", "(0), n, x.new_empty_strided(x.shape, x.stride()).copy_(x),"),
+        ],
+    ),
+    "a race on an exclusive or": Defect(
+        reducing(
+            "(x > 0).sum(0) % 2",
+            "tl.store(y_ptr + cols, tl.load(y_ptr + cols, cols < n) ^ (x > 0), cols < n)",
+            "x.new_zeros(n, dtype=torch.int64)",
+        ),
+        WIDE,
+        [
+            ("tl.store", "tl.atomic_xor"),
+            ("tl.load(y_ptr + cols, cols < n) ^ (x > 0), cols < n", 'x > 0, cols < n, sem="relaxed"'),
+        ],
+    ),
     "one tensor for the input and the output": Defect(
         edited(
             DOUBLE, ("return 2 * x", "return 2 * x.flip(0)"), (ALLOCATION, "x.clone()"), ("(x, y, n", "(y, y, n")
