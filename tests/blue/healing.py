@@ -35,9 +35,9 @@ class DirectRun:
         return self.workshop.screen(job) if isinstance(job, Screen) else self.workshop.fetch(job)
 
 
-def search(path, cases):
+def search(path, cases, import_from=()):
     """The cure that blue finds. A case is its changes to the everyday one."""
-    with closing(open_workshop(path)) as workshop:
+    with closing(open_workshop(path, import_from=import_from)) as workshop:
         bench, contract = Bench(DirectRun(workshop), path.name, 25), workshop.contract()
         options = [{key: value for key, value in case.items() if key in Case.model_fields} for case in cases]
         sizes = [{key: value for key, value in case.items() if key not in Case.model_fields} for case in cases]

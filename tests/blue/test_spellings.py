@@ -1,12 +1,13 @@
 """The same defects in other styles of kernel and launch, each found by the search and run on the interpreter."""
 
 import re
+import textwrap
 
 import pytest
 
-from blue.healing import Defect
-from blue.tiles import ALLOCATION, DOUBLE, GRID, LOAD, PADDED, STORE, WIDE, gathering, reducing
-from targets import edited
+from blue.healing import Defect, search
+from blue.tiles import ALLOCATION, DOUBLE, GRID, LOAD, PADDED, STORE, TILES, WIDE, gathering, reducing
+from targets import HEADER, edited
 
 TALL = [{"m": 70_000, "n": 40}, {"n": 70}, {}]
 ROWS_SECOND = edited(
@@ -154,3 +155,27 @@ def test_names_that_mislead_change_nothing(tmp_path):
         for old, new in (("n // 32", "triton.cdiv(n, 32)"), ("+ cols)", "+ cols, mask=cols < n)"))
     ]
     Defect(f"{head}@triton.jit{renamed(kernel)}", WIDE, patch).check(tmp_path)
+
+
+def test_a_librarys_kernel_and_its_helper_are_patched_in_their_own_files(tmp_path):
+    kernel = textwrap.dedent(TILES)
+    calling = edited(kernel, (LOAD, "fetch(x_ptr + row * n, cols)"))
+    library = {
+        "shelf/__init__.py": "",
+        "shelf/reading.py": f"{HEADER}\n@triton.jit\ndef fetch(start, at):\n    return tl.load(start + at)\n",
+        "shelf/ops.py": f"{HEADER}\nfrom .reading import fetch\n{calling}",
+    }
+    checkout, path = tmp_path / "a checkout", tmp_path / "targets" / "target.py"
+    target = edited(DOUBLE, (kernel, "\nfrom shelf.ops import kernel\n"))
+    for file, text in {path: target, **{checkout / name: text for name, text in library.items()}}.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    files = {name: data.decode() for name, data in search(path, WIDE, [checkout]).draft.files.items()}
+
+    assert files["target.py"] == target
+    assert files["shelf/ops.py"] == edited(library["shelf/ops.py"], ("n, cols)", "n, cols, n)"))
+    assert files["shelf/reading.py"] == edited(
+        library["shelf/reading.py"], (", at)", ", at, n)"), ("+ at)", "+ at, mask=at < n)")
+    )
+    assert {name: (checkout / name).read_text() for name in library} == library
