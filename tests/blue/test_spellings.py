@@ -126,6 +126,19 @@ DEFECTS = {
         WIDE,
         [("    x = tl.load", "    if at < 0:\n        return\n    x = tl.load")],
     ),
+    "a race on a value that only a branch updates": Defect(
+        reducing(
+            "x[:, 32:].sum(1)",
+            "old = tl.load(y_ptr + row)\n    if tl.program_id(1) > 0:\n        old += tl.sum(x)\n"
+            "    tl.store(y_ptr + row, old)",
+            "x.new_zeros(m)",
+        ),
+        WIDE,
+        [
+            ("tl.load(y_ptr + row)", "tl.full((y_ptr + row).shape, 0.0, (y_ptr + row).dtype.element_ty)"),
+            ("tl.store(y_ptr + row, old)", 'tl.atomic_add(y_ptr + row, old, sem="relaxed")'),
+        ],
+    ),
     "a race that an unwritten output hides": Defect(
         reducing("x.sum(1)", "tl.store(y_ptr + row, tl.fma(tl.sum(x), 1.0, tl.load(y_ptr + row)))", "x.new_empty(m)"),
         WIDE,

@@ -46,14 +46,15 @@ def _fuse(kernel: Kernel, load: Access, store: Access) -> Iterator[Repair]:
         case ast.Assign(targets=[ast.Name(id=name)]) as definition:
             named = flow.reads(load.scope.function, name)
             uses = [use for use in named if any(b.value is old for b in flow.reaching(module, use))]
-            updates = [b.statement for b in flow.bindings(load.scope.function) if b.name == name]
+            last = [b for b in flow.bindings(load.scope.function) if b.name == name][-1]
             loop = flow.loop_around(module, definition)
             steps = (b for b, _ in flow.accumulations(module, load.scope.function) if b.name == name)
             if step := next((b for b in steps if flow.loop_around(module, b.statement) is not loop), None):
                 yield _from_neutral(kernel, load, store, step)
                 return
-            if isinstance(update := updates[-1], ast.AugAssign) and type(update.op) in _OPERATORS:
-                yield _from_nothing(store, definition, update)
+            if isinstance(update := last.statement, ast.AugAssign) and type(update.op) in _OPERATORS:
+                always = module.parents[update] is module.parents[definition]
+                yield _from_nothing(store, definition, update) if always else _from_neutral(kernel, load, store, last)
                 return
             uses, splices = [_with_casts(module, use) for use in uses], [edits.remove(module, definition)]
     for dot in flow.calls(module, load.scope.function, "dot"):
@@ -99,7 +100,7 @@ def _from_nothing(store: Access, definition: ast.Assign, update: ast.AugAssign) 
 
 
 def _from_neutral(kernel: Kernel, load: Access, store: Access, step: flow.Binding) -> Repair:
-    """The old value starts a loop's accumulator, which can as well start at what the loop does not notice."""
+    """The old value starts an accumulator, which can as well start at what its updates do not notice."""
     module, pointer = load.scope.module, tight(ast.unparse(argument(load.call, "pointer", 0) or load.call))
     extremes = flow.calls(module, [step.value], *_FUNCTIONS) if isinstance(step.statement, ast.Assign) else []
     operator = getattr(step.statement, "op", getattr(step.value, "op", None))
