@@ -1,9 +1,11 @@
 """What is known of a node. None always means that it could not be read, and never that there is none."""
 
+from ipaddress import ip_address
 from typing import Literal
 
 from pydantic import Field
 
+from aegis.checks import Gate
 from aegis.model import Model
 
 Fabric = Literal["efa", "ib", "roce", "tcp"]
@@ -13,8 +15,7 @@ Unsupported = Literal["unsupported"]
 
 class PciDevice(Model):
     address: str
-    vendor: str
-    kind: Literal["gpu", "nvswitch", "nic", "bridge"]
+    kind: Literal["gpu", "nvswitch", "efa", "ib", "nic", "bridge"]
     driver: str = ""
     parents: tuple[str, ...] = ()  # from the root complex down
     numa: int | None = None
@@ -38,12 +39,15 @@ class Gpu(Model):
     processes: tuple[int, ...] | Unsupported | None = None
     width: int | Unsupported | None = None
     max_width: int | Unsupported | None = None
+    problem: str = ""  # why NVML counts it and cannot reach it
 
 
 class Driver(Model):
     kernel: str | None = None
     library: str | None = None
     cuda: str | None = None  # the newest that it runs
+    open_modules: bool | None = None
+    mismatched: bool = False  # NVML refuses to start, since the two versions differ
     problem: str = ""  # why NVML did not answer
 
 
@@ -53,6 +57,10 @@ class Gid(Model):
     type: str
     interface: str = ""
 
+    @property
+    def routable(self) -> bool:
+        return "v2" in self.type and not ip_address(self.address).is_link_local
+
 
 class Port(Model):
     """One port of an RDMA device."""
@@ -61,6 +69,7 @@ class Port(Model):
     number: int
     fabric: Fabric | None = None
     driver: str = ""
+    model: str = ""
     pci: str | None = None
     state: str | None = None
     physical_state: str | None = None
@@ -78,9 +87,14 @@ class Port(Model):
     def name(self) -> str:
         return f"{self.device}:{self.number}"
 
+    @property
+    def active(self) -> bool:
+        return self.state == "ACTIVE"
+
 
 class Interface(Model):
     name: str
+    enabled: bool | None = None
     up: bool | None = None
     mtu: int | None = None
     addresses: tuple[str, ...] = ()  # with their prefix lengths
@@ -103,11 +117,12 @@ class Rule(Model):
 class Path(Model):
     """What became of traffic from one of the node's addresses to a peer."""
 
+    rail: str  # the interface that it should leave by
     source: str
     destination: str
     leaves_by: str | None = None
     answered: bool | None = None
-    mtu: int | None = None
+    mtu: int | None = None  # 0 if full packets vanish
     problem: str = ""
 
 
@@ -124,6 +139,7 @@ class Facts(Model):
     kernel: str | None = None
     instance_type: str | None = None
     virtual: bool | None = None
+    container: bool | None = None
     driver: Driver = Driver()
     gpus: tuple[Gpu, ...] | None = None
     pci: tuple[PciDevice, ...] | None = None
@@ -133,6 +149,7 @@ class Facts(Model):
     fabric: Fabric | None = None
     ports: tuple[Port, ...] | None = None
     interfaces: tuple[Interface, ...] | None = None
+    rail_interfaces: tuple[str, ...] = ()  # those whose traffic is routed, in the order of the rails
     routes: tuple[Route, ...] | None = None
     rules: tuple[Rule, ...] | None = None
     paths: tuple[Path, ...] = ()
@@ -147,3 +164,26 @@ class Facts(Model):
     def rails(self) -> tuple[Port, ...]:
         """The RDMA ports that carry a job's traffic."""
         return tuple(port for port in self.ports or () if not port.set_aside)
+
+    def on_bus(self, *kinds: str) -> list[PciDevice]:
+        return [device for device in self.pci or () if device.kind in kinds]
+
+    def device_at(self, address: str | None) -> PciDevice | None:
+        return next((device for device in self.pci or () if device.address == address), None)
+
+    def interface(self, name: str) -> Interface | None:
+        return next((interface for interface in self.interfaces or () if interface.name == name), None)
+
+    def address_of(self, name: str) -> str | None:
+        interface = self.interface(name)
+        return interface.addresses[0].partition("/")[0] if interface and interface.addresses else None
+
+
+class Collective(Model):
+    """An all-reduce that was run, or a job's log that was read."""
+
+    status: Gate
+    evidence: str
+    remedy: str = ""
+    transport: str | None = None
+    bus_gbps: float | None = None

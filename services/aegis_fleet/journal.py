@@ -50,11 +50,13 @@ class Journal:
 
     def inspected(self, subject: str, summary: str, facts: BaseModel) -> None:
         digest = self.keep(facts.model_dump_json())
-        self.append(FleetInspected(subject=subject, summary=_cut(summary), kind=type(facts).__name__, facts=digest))
+        self.append(
+            FleetInspected(subject=_cut(subject), summary=_cut(summary), kind=type(facts).__name__, facts=digest)
+        )
 
     def checked(self, subject: str, results: Iterable[CheckResult], criteria: BaseModel | None = None) -> None:
         digest = self.keep(criteria.model_dump_json()) if criteria else None
-        self.append(FleetChecked(subject=subject, results=tuple(results), criteria=digest))
+        self.append(FleetChecked(subject=_cut(subject), results=tuple(results), criteria=digest))
 
     def planned(self, summary: str, plan: str, *, approved: bool = False) -> str:
         """Returns the plan's digest, which is the SHA-256 of its text."""
