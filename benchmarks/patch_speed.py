@@ -13,23 +13,28 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from random import Random
 
-from aegis.cases import MAX_EFFORT, Axis, Case
+from aegis.cases import Case
 from aegis.hardware import gpu_for
 from aegis.jobs import Execute
 from aegis.timing import bench_cases, paired_ratio
 from corpus import CORPUS, aegis
 
 GPU = gpu_for("sm_90")
-ROUNDS = 200
+ROUNDS = 100
 LIMIT = 1.03
-# An axis is left at its default if the original is wrong when that axis alone is this long.
-PROBED_SIZE = 2048
+# Where the verifier's own choice is one at which the original is wrong, or leaves the tensors small.
+SIZES = {
+    "bias_grad": {"rows": 256, "cols": 4096},
+    "decode_matvec": {"out_features": 8192, "in_features": 256},
+    "int8_scaled_mm": {"m": 4096, "n": 4096, "k": 4096},
+    "moe_token_dispatch": {"tokens": 2**16, "routed": 2**15, "hidden": 4096},
+}
 WAIT_SECONDS = 120
 
 
@@ -42,70 +47,66 @@ def prepare(name: str, folder: Path) -> None:
         print(f"{name} was not healed")
         return
     with closing(open_workshop(original)) as workshop:
-
-        def passes(case: Case) -> bool:
-            return workshop.execute(Execute(cases=(case,), device="cpu")).outcomes[0].passed
-
-        contract = workshop.contract()
-        axes = list(contract.axes)
-        for axis in contract.size_axes:
-            if not passes(contract.everyday().at({axis.name: axis.floor(PROBED_SIZE)}).but(effort=MAX_EFFORT)):
-                axes[axes.index(axis)] = Axis(name=axis.name, default=axis.default, choices=(axis.default,))
-        case = bench_cases(contract.model_copy(update={"axes": tuple(axes)}), GPU)[0][0]
-        case = next((smaller for smaller in _halvings(case, contract.everyday()) if passes(smaller)), case)
+        case = bench_cases(workshop.contract(), GPU)[0][0].at(SIZES.get(name, {}))
+        (outcome,) = workshop.execute(Execute(cases=(case,), device="cpu")).outcomes
+    if not outcome.passed:
+        sys.exit(f"The original of {name} fails at {case}. Give it another size.")
     healed.with_suffix(".json").write_text(case.model_dump_json())
     print(f"{name}: {case}")
 
 
-def _halvings(case: Case, least: Case) -> Iterator[Case]:
-    while True:
-        yield case
-        above = {name: size for name, size in case.dims.items() if type(size) is int and size // 2 >= least.dims[name]}
-        if not above:
-            return
-        longest = max(above, key=above.get)
-        case = case.at({longest: above[longest] // 2})
+def inputs(target, case: Case) -> list:
+    from aegis_sandbox.worker.on_gpu import inputs_on_gpu
+
+    return list(inputs_on_gpu(target, case, extremes=False).values())
 
 
-def warmed(path: Path, case: Case):
-    """A call of the file's candidate, on inputs of its own, and whether it agrees with the reference."""
+def agrees(target, case: Case) -> bool:
+    from aegis_sandbox.adapter.modes import tensors_in
+
+    ours, theirs = inputs(target, case), inputs(target, case)
+    got = tensors_in((target.module.candidate(*ours), ours))
+    wanted = tensors_in((target.module.reference(*theirs), theirs))
+    return all(a.float().dist(b.float()) <= 0.01 * b.float().norm() for a, b in zip(got, wanted, strict=True))
+
+
+def paired_times(calls: list) -> list[list[float]]:
     import torch
 
-    from aegis_sandbox.adapter.modes import tensors_in
-    from aegis_sandbox.worker.on_gpu import inputs_on_gpu
-    from aegis_sandbox.worker.target import Target
+    from aegis_sandbox.adapter.clock import Lap
 
-    with tempfile.TemporaryDirectory() as scratch:
-        target = Target.load(path.name, {path.name: path.read_bytes()}, Path(scratch))
-        first, ours, theirs = (list(inputs_on_gpu(target, case, extremes=False).values()) for _ in range(3))
-        target.module.candidate(*first)  # Compiles, and autotunes.
-        got = tensors_in((target.module.candidate(*ours), ours))
-        wanted = tensors_in((target.module.reference(*theirs), theirs))
-        close = (torch.dist(a.float(), b.float()) <= 0.01 * b.float().norm() for a, b in zip(got, wanted, strict=True))
-        return lambda: target.module.candidate(*ours), all(close)
+    times, rng = [[], []], Random(0)
+    flush = torch.empty(4 * GPU.l2_bytes, dtype=torch.uint8, device="cuda")
+    for _ in range(ROUNDS):
+        for side in rng.sample((0, 1), 2):
+            lap = Lap()
+            flush.zero_()
+            lap.around(calls[side])
+            times[side].append(lap.microseconds())
+    return times
 
 
 def measure(name: str, folder: Path, everyone, turn) -> tuple[bool, str]:
     """Processes compile side by side, and then have the GPU to themselves in turn."""
     import torch
 
-    from aegis_sandbox.adapter.clock import Lap
+    from aegis_sandbox.worker.target import Target
 
-    case = Case.model_validate_json((folder / f"{name}.json").read_text())
-    try:
-        calls, right = zip(*(warmed(home / f"{name}.py", case) for home in (CORPUS / "targets", folder)), strict=True)
-        flush = torch.empty(4 * GPU.l2_bytes, dtype=torch.uint8, device="cuda")
-        torch.cuda.synchronize()
-    finally:
-        everyone.wait(WAIT_SECONDS)
-    times, rng = ([], []), Random(0)
-    with turn:
-        for _ in range(ROUNDS):
-            for side in rng.sample((0, 1), 2):
-                lap = Lap()
-                flush.zero_()
-                lap.around(calls[side])
-                times[side].append(lap.microseconds())
+    case, file = Case.model_validate_json((folder / f"{name}.json").read_text()), f"{name}.py"
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            homes = CORPUS / "targets", folder
+            targets = [Target.load(file, {file: (home / file).read_bytes()}, Path(scratch)) for home in homes]
+            given = inputs(targets[0], case)
+            calls = [partial(target.module.candidate, *given) for target in targets]
+            for call in calls:
+                call()  # Compiles, and autotunes.
+            torch.cuda.empty_cache()
+        finally:
+            everyone.wait(WAIT_SECONDS)
+        with turn:
+            times, right = paired_times(calls), [agrees(target, case) for target in targets]
+            torch.cuda.empty_cache()
     ratio = paired_ratio(times[1], times[0])
     medians = " ".join(f"{statistics.median(side):9.1f}" for side in times)
     wrong = "".join(f"; the {who} is wrong" for who, ok in zip(("original", "patch"), right, strict=True) if not ok)
