@@ -1,0 +1,1 @@
+"""Takes a Kubernetes cluster from verified nodes to a running job, one step after another."""
