@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from contextlib import suppress
 
 import pytest
 from nats.js.errors import APIError
@@ -139,3 +140,14 @@ async def test_an_old_server_a_wrong_password_and_no_server_are_each_named(nats,
     monkeypatch.setattr(connecting, "PATIENCE_SECONDS", 0.5)
     message = await refusal(settings_on(nats, nats_url=nats.url.replace("//", "//admin:hush@")), Unavailable)
     assert ("Cannot reach NATS at 127.0.0.1" in message, "hush" in message) == (True, False)
+
+
+async def test_connecting_ends_even_if_the_client_loses_its_cancellation(nats, monkeypatch):
+    async def fails_as_it_is_cancelled(client, server):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.2)
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(connecting.Client, "_connect_to_server", fails_as_it_is_cancelled)
+    monkeypatch.setattr(connecting, "PATIENCE_SECONDS", 0.1)
+    assert "Cannot reach NATS" in await refusal(settings_on(nats), Unavailable)

@@ -51,6 +51,7 @@ class Connection:
         self._trouble = "it does not answer"
         self._denied: set[str] = set()
         self._unauthorized = asyncio.Event()
+        self._given_up = False
 
     @classmethod
     @asynccontextmanager
@@ -111,8 +112,11 @@ class Connection:
 
     async def _connect(self) -> None:
         async def refusal() -> None:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._unauthorized.wait(), PATIENCE_SECONDS)
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._unauthorized.wait(), PATIENCE_SECONDS)
+            finally:
+                self._given_up = not self.client.is_connected
 
         password = self.password.get_secret_value() if self.password else None
         try:
@@ -155,6 +159,8 @@ class Connection:
             raise CannotCheck(f"The stream {name} on {self.name} cannot be trusted: {'; '.join(problems)}.")
 
     async def _note(self, error: Exception) -> None:
+        if self._given_up:  # The client loses a cancellation that meets a failing attempt, and would try for ever.
+            raise asyncio.CancelledError
         trouble = str(error) or type(error).__name__
         if trouble != self._trouble:
             logger.warning("NATS reported an error", extra={"reason": trouble})
