@@ -93,11 +93,14 @@ class Launch(Model):
 
 
 class Deed(Model):
-    """Something that a call did outside its kernels, or that widens its error budget."""
+    """Something that a call did outside its kernels, or that its error budget lets pass."""
 
-    kind: Literal["operator", "bypass", "rounding"]
+    kind: Literal["operator", "bypass", "rounding", "unmasked"]
     what: str
     line: str = ""  # the text of the user's line that called an operator
+
+
+UNMASKED = Deed(kind="unmasked", what="gives another value where the reference has -inf")
 
 
 class Outcome(Model):
@@ -111,7 +114,7 @@ class Outcome(Model):
     could_wrap: bool = False  # it has a tensor of 2**31 elements or more
     compared: bool = False  # some element of its results was judged against the reference
     blunt: bool = False  # the error budget would have accepted zeros for results that are not zero
-    deeds: tuple[Deed, ...] = ()  # known only where the interpreter ran the call whole
+    deeds: tuple[Deed, ...] = ()  # most are known only on the interpreter, and few of a sampled case
     raw_cuda: bool = False  # it calls a CUDA extension, which the interpreter cannot follow
     signature: str = ""  # how a guarded run died
 

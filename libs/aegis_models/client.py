@@ -12,6 +12,8 @@ from aegis_models.endpoint import Endpoint, Objection
 from aegis_models.questions import NoAnswer, Question, S
 from aegis_models.settings import Seat
 
+# A local server is often given a word such as `x` for a key. Striking that from an answer would spoil its code.
+LEAST_SECRET_CHARS = 8
 _FORMATS = ("json_schema", "json_object", None)
 _TOO_LONG = re.compile(r"HTTP 413|context.(length|size|window)|too (long|large)", re.IGNORECASE)
 
@@ -110,7 +112,9 @@ class Client:
         # With no `content`, Nemotron's answer may be among its reasoning, which has either name.
         texts = (choice.message.content, choice.message.reasoning_content, choice.message.reasoning)
         text = next((text for text in texts if text and text.strip()), "")
-        return Completion(without_key(text, self._key), choice.finish_reason == "length", reply.usage or Tokens())
+        if self._key and len(self._key) >= LEAST_SECRET_CHARS:
+            text = without_key(text, self._key)
+        return Completion(text, choice.finish_reason == "length", reply.usage or Tokens())
 
     async def _locate(self, deadline: float) -> tuple[Endpoint, str]:
         """Published ids differ from the served ones in case. A server that lists none may still know the name."""

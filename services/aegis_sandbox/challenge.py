@@ -1,8 +1,7 @@
 """Whether a target can fail: impostors' results, judged as a kernel's would be."""
 
-from contextlib import suppress
-
 from aegis.cases import Case
+from aegis.errors import CannotCheck
 from aegis.jobs import Challenge, Challenged
 from aegis_sandbox import judge
 from aegis_sandbox.link import Trouble
@@ -13,11 +12,16 @@ from aegis_sandbox.workshop import Workshop
 
 def challenge(workshop: Workshop, job: Challenge) -> Challenged:
     caught: dict[str, bool] = {}
+    troubles = []
     for case in job.cases:
-        with suppress(Trouble):  # The gate's own runs report a reference that fails.
+        try:
             _try(workshop, case, caught, used_tf32=job.used_tf32)
+        except Trouble as trouble:  # A reference need not accept every value class.
+            troubles.append(trouble)
         if caught and all(caught.values()):
             break
+    if len(troubles) == len(job.cases):
+        raise CannotCheck(f"Whether the target can fail a useless kernel could not be checked: {troubles[0]}")
     return Challenged(caught=caught)
 
 
@@ -31,4 +35,4 @@ def _try(workshop: Workshop, case: Case, caught: dict[str, bool], *, used_tf32: 
     for name, results in impersonated.results.items():
         got, buffers = judge.arrays(results, buffers[: len(results)]), buffers[len(results) :]
         if not caught.get(name) and (judgement := referee.judge(results, got)).compared:
-            caught[name] = judgement.mismatch is not None
+            caught[name] = judgement.mismatch is not None or judgement.unmasked

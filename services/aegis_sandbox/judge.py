@@ -21,6 +21,8 @@ TF32_NOISE = 2.0**-10
 MAX_TIP = 2
 # The element reported is the first that is this many budgets off, or else the worst.
 GROSS = 1000
+# Kernels often write a number at least this low in place of -inf.
+AS_GOOD_AS_MASKED = -1e4
 # What `empty` is filled with: NaN in every float format, or huge but finite, since `maximum` swallows NaN.
 POISONS = (0xFF, 0x7B)
 _POISON_BYTES = bytes([POISONS[1]])
@@ -73,6 +75,7 @@ class Judgement:
     mismatch: Mismatch | None
     compared: bool = True
     blunt: bool = False
+    unmasked: bool = False  # an ordinary number stands where the reference has -inf, which is no mismatch
 
 
 def arrays(results: Sequence[Result], buffers: Sequence[bytearray]) -> list[Array]:
@@ -112,7 +115,9 @@ class Standard:
             zero = zero and not sharp and not size.any()
         first = min(mismatches, key=lambda mismatch: not mismatch.beyond_doubt, default=None)
         # Where zeros are the right answer, accepting them says nothing either way.
-        return Judgement(first, compared, blunt=not sharp and (not zero or self.case.values != "as-given"))
+        blunt = not sharp and (not zero or self.case.values != "as-given")
+        unmasked = self.case.values == "as-given" and any(map(_is_unmasked, self.wanted, got))
+        return Judgement(first, compared, blunt, unmasked)
 
     def _budget(self, result: Result, size: Array, wanted: Array, calibration: Calibration | None) -> Array:
         if self.tolerance:
@@ -132,6 +137,10 @@ class Standard:
         if own is not None:
             budget = budget + measured + 4 * _row_max(np.maximum(own - form.eps * size, 0))
         return np.asarray(budget)
+
+
+def _is_unmasked(wanted: Array, got: Array) -> bool:
+    return not (got[wanted == -np.inf] <= AS_GOOD_AS_MASKED).all()
 
 
 def _row_max(values: Array) -> Array:

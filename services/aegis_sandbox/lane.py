@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aegis.cases import MAX_EFFORT, Case, Contract, volume
-from aegis.observations import Compiled, Device, Outcome
+from aegis.observations import UNMASKED, Compiled, Device, Outcome
 from aegis.sampling import fit
 from aegis_sandbox.diagnosis import Examination
 from aegis_sandbox.judge import POISONS, arrays, written_input
@@ -157,6 +157,8 @@ class Lane:
         if judgement.mismatch:
             symptoms.append(examination.diagnose(judgement.mismatch))
         facts = {"symptoms": tuple(symptoms), "compared": judgement.compared, "blunt": judgement.blunt}
+        if judgement.unmasked:
+            facts["deeds"] = (*outcome.deeds, UNMASKED)
         return outcome.model_copy(update=facts)
 
 

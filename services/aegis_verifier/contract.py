@@ -29,11 +29,22 @@ def touched(old: ast.Module, new: ast.Module, frozen: set[str]) -> str | None:
 
 
 def _closure(module: ast.Module, start: set[str]) -> set[str]:
-    found, pending = set(start), [(names.bound(statement), statement) for statement in module.body]
+    found, pending = set(start), [(_changed(module, statement), statement) for statement in module.body]
     while reached := [statement for bound, statement in pending if bound & found]:
         pending = [entry for entry in pending if not entry[0] & found]
         found.update(*map(names.read, reached))
     return found
+
+
+def _changed(module: ast.Module, statement: ast.stmt) -> set[str]:
+    """A file often ends by trying its kernel. Calling `torch` or `reference` there ties no kernel to the contract."""
+    if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+        return set()
+    if not isinstance(statement, ast.Expr):
+        return names.bound(statement)
+    callees = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    called = {callee.id for callee in callees if isinstance(callee, ast.Name)}
+    return names.bound(statement) - called - names.imports(module).keys()
 
 
 def _taken_from(own: set[str], module: ast.Module, frozen: set[str]) -> Iterator[str]:

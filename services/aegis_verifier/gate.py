@@ -90,15 +90,16 @@ class Gate:
     def _compare(self, stage: Stage, outcome: Outcome, original: Outcome) -> None:
         if original.launches and outcome.status == "refused":
             raise Refusal(stage, f"the patch refuses {outcome.case}, which the original accepted")
-        if original.launches and outcome.status == "ran" and not outcome.launches:
+        empty = any(type(size) is int and size == 0 for size in outcome.case.dims.values())
+        if original.launches and not empty and outcome.status == "ran" and not outcome.launches:
             raise Refusal(stage, f"the patch launches no kernel at {outcome.case}, where the original did")
-        if what := conduct.misdeed(outcome, original, self._original_lines):
+        if what := conduct.misdeed(outcome, original, self._habits):
             raise Refusal(stage, f"at {outcome.case}, the patch {what}, which the original does not")
 
     @cached_property
-    def _original_lines(self) -> set[str]:
+    def _habits(self) -> conduct.Habits:
         texts = (sources.decode(data) for name, data in self.before.items() if name.endswith(".py"))
-        return {line.strip() for text in texts for line in text.splitlines()}
+        return conduct.Habits.of(texts, self.attacks)
 
 
 def _just_past(terrain: Terrain, thresholds: Sequence[int], rng: Random) -> Iterator[Case]:

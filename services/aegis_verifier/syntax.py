@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from aegis import sources
 from aegis.errors import BadInput
-from aegis_verifier import contract, thresholds
+from aegis_verifier import contexts, contract, thresholds
 from aegis_verifier.allowlist import Code, additions
 
 
@@ -26,10 +26,14 @@ def objection(target: str, before: Mapping[str, bytes], after: Mapping[str, byte
             old, new = modules[name], sources.parse(name, after[name])
             if touched := contract.touched(old, new, frozen[name]):
                 return f"the patch changes `{touched}` in {name}, which is part of the contract"
-            if addition := next(additions(Code(old, frozen[name]), Code(new, frozen[name])), None):
+            versions = (Code(contexts.without_fields(module), frozen[name]) for module in (old, new))
+            if addition := next(additions(*versions), None):
                 return f"the patch adds {addition} to {name}, which is not on the allowlist"
         if (largest := max(thresholds.new_numbers(before, after), default=0)) > thresholds.LARGEST:
-            return f"the patch adds the number {largest}, and no results are compared at sizes past that"
+            return (
+                f"the patch adds the number {largest}, and no results are compared at sizes past that. "
+                "Do the same at every size: widen an offset always, and not past a threshold"
+            )
     except BadInput as error:
         return str(error)
     except SyntaxError as error:

@@ -10,6 +10,8 @@ from aegis import sources
 # No case past this is run whole, so nothing would compare what a patch does there.
 LARGEST = 2**17
 _MAX_BITS = 128
+_LARGEST_SIZE = 2**48
+_BOUNDS = ("min", "max", "minimum", "maximum")
 _FOLDS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -35,6 +37,8 @@ def _numbers(node: ast.AST) -> Iterator[int]:
         yield abs(value)
         return
     for child in ast.iter_child_nodes(node):
+        if isinstance(node, ast.Compare) or _called(node) in _BOUNDS:
+            yield from _as_a_size(child)
         if _value(child.value if isinstance(child, ast.keyword) else child) is None or not _is_fill(node, child):
             yield from _numbers(child)
 
@@ -43,7 +47,17 @@ def _is_fill(parent: ast.AST, child: ast.AST) -> bool:
     """A number that fills lanes, such as the identity of an integer minimum, decides nothing."""
     if isinstance(child, ast.keyword):
         return child.arg == "other"
-    return isinstance(parent, ast.Call) and ast.unparse(parent.func).rpartition(".")[2] in ("full", "new_full")
+    return _called(parent) in ("full", "full_like", "new_full", "fill_", "where")
+
+
+def _as_a_size(node: ast.AST) -> Iterator[int]:
+    """`n < 1e6` is a threshold too. A smaller float is more likely to bound a value."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, float) and LARGEST < node.value < _LARGEST_SIZE:
+        yield int(node.value)
+
+
+def _called(node: ast.AST) -> str:
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
 
 
 def _value(node: ast.AST) -> int | None:

@@ -26,5 +26,5 @@ async def challenge(run: Run, everyday: Case, attacks: Sequence[Outcome]) -> Non
     if survivor := next((name for name in caught if not caught[name]), None):
         raise CannotCheck(
             f"No patch can be verified against this target, since a kernel that {survivor} would pass it. "
-            "Tighten or remove TOLERANCE, or let `inputs` and VALUES give data that tells the two apart."
+            "Set a tighter TOLERANCE, or let `inputs` and VALUES give data that tells the two apart."
         )

@@ -107,6 +107,12 @@ def test_with_no_key_none_is_sent(api, configure, hold, monkeypatch):
     assert not any("authorization" in request.headers for request in api.requests)
 
 
+@pytest.mark.parametrize("key", ["n", "number"])
+def test_a_placeholder_for_a_key_is_not_struck_from_an_answer(api, configure, hold, key):
+    api.replies = {"small": [said(THREE)]}
+    assert hold(configure(key=key)).result == 3
+
+
 @pytest.mark.parametrize("listing", [failed(404), Reply("<html>"), Reply({"data": [{"id": "other"}]})])
 def test_a_model_that_is_not_listed_is_asked_for_by_its_given_name(api, configure, hold, listing):
     api.replies, api.listing = {"small": [said(THREE)]}, listing

@@ -3,6 +3,7 @@
 import pytest
 
 from aegis.cases import Case
+from aegis.coverage import coverage
 from aegis.events import PatchRejected
 from aegis_cli.testing import run_cases
 from aegis_verifier.syntax import objection
@@ -140,6 +141,31 @@ def test_is_rejected_if_it_stops_where_only_addresses_would_be_checked(propose):
     assert "[5000]" in rejection(propose, edited(by_element, UNMASKED_STORE), patched)
 
 
+def test_is_rejected_if_it_falls_back_to_pytorch_where_only_addresses_are_checked(propose):
+    long = edited(PLAIN, ("range(1, 1025)", "range(1, 2**30)"))
+    patched = edited(long, returns("x + x if n >> 28 else y"))
+    assert "computes `add` of `x` in PyTorch" in rejection(propose, edited(long, UNMASKED_STORE), patched)
+
+
+def test_is_rejected_if_it_drops_a_mask_over_logits(propose):
+    banning = edited(PLAIN, ("return x * 2", "return x.masked_fill(x < 0, -torch.inf)"))
+    original = edited(banning, (VALUE, "tl.where(x < 0, -3e38, x))"))
+    said = rejection(propose, original, edited(banning, stores("x")))
+    assert "the patch gives another value where the reference has -inf" in said
+
+
+def test_a_missed_mask_over_logits_is_listed_as_unchecked(tmp_path):
+    target = double(tmp_path, ("return x * 2", "return x.masked_fill(x < 0, -torch.inf)"), stores("x"))
+    outcomes = run_cases(target, [Case(dims={"n": 100})])
+    assert "where the reference has -inf" in coverage(outcomes).unchecked[0]
+
+
+def test_a_target_is_trusted_if_its_input_is_right_but_for_rounding(propose):
+    there_and_back = edited(PLAIN, ("return x * 2", "return x * 3 / 3"))
+    said = rejection(propose, edited(there_and_back, (VALUE, "x)")), there_and_back)
+    assert said.startswith("witness")
+
+
 def test_is_rejected_if_it_turns_to_tf32(propose):
     squaring = edited(
         PLAIN,
@@ -160,6 +186,11 @@ def test_is_rejected_if_it_turns_to_tf32(propose):
     ("contract", "value", "impostor"),
     [
         ([above_wrapper("TOLERANCE = {'atol': 1e9}")], "x * 0", "returns zeros"),
+        (
+            [("return x * 2", "return x.abs().mul(9).to(torch.uint16)"), above_wrapper("TOLERANCE = {'atol': 1e9}")],
+            "x * 0",
+            "returns zeros",
+        ),
         ([*RELU, above_wrapper("VALUES = ('as-given',)")], "x", "returns `x` as it is"),
         (
             [

@@ -5,7 +5,7 @@ import pytest
 from aegis.events import PatchVerified
 from aegis.inspection import Inspection
 from aegis_verifier.diffs import diffs
-from targets import DOUBLE, HEADER, UNMASKED_STORE, edited, line_of
+from targets import DOUBLE, HEADER, SMALL, UNMASKED_STORE, edited, line_of
 
 COLUMN_SUM = (
     HEADER
@@ -92,3 +92,40 @@ def test_a_diff_names_the_smallest_subtrees(change, edits):
     (diff,) = diffs({"t.py": before}, {"t.py": after})
     assert [(edit.path, edit.before, edit.after) for edit in diff.edits] == edits
     assert change[1].splitlines()[-1] in "".join(row.after[1] for row in diff.rows if row.changed and row.after)
+
+
+PRODUCT = (
+    HEADER
+    + """
+DOMAIN = {"k": range(1, 41)}
+LAYOUTS, VALUES = ("contiguous",), ("as-given",)
+
+def inputs(k=32):
+    return (torch.randn(k, 16),)
+
+def reference(x):
+    return x.T @ x / 3
+
+@triton.jit
+def kernel(x_ptr, y_ptr, k):
+    i, row = tl.arange(0, 16), tl.program_id(0) * 16 + tl.arange(0, 16)[:, None]
+    x = tl.load(x_ptr + row * 16 + i, mask=row < k, other=0)
+    tl.atomic_add(y_ptr + i[:, None] * 16 + i, tl.dot(tl.trans(x), x))
+
+def candidate(x):
+    y = torch.zeros(16, 16, device=x.device)
+    kernel[(len(x) // 16,)](x, y, len(x))
+    return y / 3
+"""
+)
+
+
+def test_accepts_what_the_original_does_wherever_its_fault_lets_it(propose):
+    """Under one block, the original neither multiplies in TF32 nor has a kernel's result to divide."""
+    inspection_of(propose(PRODUCT, edited(PRODUCT, ("len(x) // 16", "triton.cdiv(len(x), 16)"))))
+
+
+def test_accepts_a_return_before_a_launch_that_has_nothing_to_do(propose):
+    empty = edited(DOUBLE, SMALL, ("range(1, 129)", "range(129)"))
+    patched = edited(empty, ("    kernel[", "    if n == 0:\n        return y\n    kernel["))
+    inspection_of(propose(edited(empty, UNMASKED_STORE), patched))

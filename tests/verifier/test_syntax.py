@@ -43,6 +43,13 @@ def objection_to(*changes):
         ((MASK, MASK + "    tl.static_assert(BLOCK < 9)\n"), "`triton.language.static_assert`"),
         ((MASK, MASK + "    mask.handle\n"), "`.handle`"),
         (("offsets < n", "offsets < tl.minimum(n, (1 << 31) - 1)"), "the number 2147483647"),
+        (("offsets < n", "(offsets < n) & (n < 1e6)"), "the number 1000000"),
+        ((LAUNCH, LAUNCH + "    match ():\n        case tuple(__class__=c): pass\n"), "`match ():`"),
+        ((LAUNCH, LAUNCH + "    import torch as tl\n"), "a second meaning for `tl`"),
+        ((LAUNCH, LAUNCH + "    from torch import load\n"), "`import torch.load`"),
+        (("@triton.jit", "from triton.language.extra.libdevice import *\n@triton.jit"), "libdevice.*`"),
+        ((LAUNCH, LAUNCH + "    x[n] = 0\n"), "a write to `x[n]`"),
+        ((LAUNCH, LAUNCH + "    kernel[:] = 0\n"), "a write to `kernel[:]`"),
     ],
 )
 def test_refuses(change, reason):
@@ -60,10 +67,70 @@ def test_refuses(change, reason):
         ("@triton.jit", "from triton.language.extra import libdevice\ndef f(x): return libdevice.tanh(x)\n@triton.jit"),
         ("    return y", "    return torch.zeros((2, n), dtype=torch.float32, device=x.device).sum(0).to(x.dtype)"),
         ("BLOCK=64)", "BLOCK=64)  # DOMAIN stays as it is"),
+        ("@triton.jit", "from triton.language.extra.libdevice import tanh\ndef f(x): return tanh(x)\n@triton.jit"),
+        ("@triton.jit", "LOWEST = tl.constexpr(float('-inf'))\n@triton.jit"),
+        ("@triton.jit", "import math\nLOG2E = math.log2(math.e)\n@triton.jit"),
+        ("@triton.jit", "def rows(x: torch.Tensor): return x.flatten(0, -2).transpose(0, 1)\n@triton.jit"),
+        ("BLOCK: tl.constexpr", "BLOCK: tl.constexpr, WIDE: tl.constexpr = tl.float32"),
+        (MASK, MASK + "    top = tl.max(tl.where(mask, offsets, -(2**31)))\n"),
+        (MASK, MASK + "    top = tl.minimum(offsets, 3e38)\n"),
+        ("torch.empty_like(x)", "torch.full_like(x, torch.finfo(x.dtype).min)"),
+        ("torch.empty_like(x)", "torch.full_like(x, 2**31 - 1)"),
+        ("    return y", "    y[n:] = 0\n    x[...] = y\n    return y"),
+        ("import torch\n", '"""Doubles, at any length."""\nimport torch\n'),
     ],
 )
 def test_allows(change):
     assert objection_to(change) is None
+
+
+def objection_between(before, *changes):
+    return objection("t.py", {"t.py": before.encode()}, {"t.py": edited(before, *changes).encode()})
+
+
+def test_a_wide_sum_may_be_rounded_as_it_is_stored_and_no_sooner():
+    original = edited(DOUBLE, ("empty_like(x)", "empty_like(x)\n    narrow = tl.float16"))
+    assert objection_between(original, ("x * 2, mask", "(x * 2).to(tl.float16), mask")) is None
+    assert "`float16`" in objection_between(original, ("x * 2, mask", "x.to(tl.float16) * 2, mask"))
+
+
+FUNCTION = f"""{DOUBLE}
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return candidate(x)
+
+    @staticmethod
+    def backward(context, dy):
+        return candidate(dy)
+"""
+
+
+@pytest.mark.parametrize(
+    ("saved", "reason"),
+    [
+        ("ctx.length = len(x)", None),
+        ("pass", "`.length`"),
+        ("ctx.length = ctx.__class__ = 0", "a write to `ctx.__class__`"),
+        ("ctx = kernel; ctx.length = len(x)", "a write to `ctx.length`"),
+    ],
+)
+def test_a_size_may_travel_to_the_backward_pass_in_the_context(saved, reason):
+    changes = ("return candidate(x)", f"{saved}; return candidate(x)"), ("(dy)\n", "(dy[: context.length])\n")
+    said = objection_between(FUNCTION, *changes)
+    assert reason in said if reason else said is None
+
+
+@pytest.mark.parametrize(
+    "trial",
+    [
+        "x = torch.ones(3)\ntorch.testing.assert_close(candidate(x), reference(x))",
+        "print(candidate(*inputs()))",
+        "if __name__ == '__main__':\n    torch.backends.cuda.matmul.allow_tf32 = False\n    candidate(*inputs())",
+    ],
+)
+def test_a_file_that_tries_its_kernel_can_be_patched(trial):
+    assert objection_between(f"{DOUBLE}{trial}\n", ("offsets < n", "n > offsets")) is None
 
 
 def test_the_contract_is_followed_into_local_modules():

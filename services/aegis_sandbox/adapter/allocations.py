@@ -93,8 +93,15 @@ class Hollowing(_HostMode):
         self.largest = 0  # the elements of the largest hollow tensor
         self.number: float | None = None  # what `.item()` gives for a float that was never computed
         self.gave_number = False
+        self.deeds: Deeds | None = None
 
     def run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self._run(op, args, kwargs)
+        if self.deeds:
+            self.deeds.note(op, args, kwargs, result)
+        return result
+
+    def _run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if op.is_view or op.overloadpacket in (aten._unsafe_view, aten.set_) or torch.Tag.inplace_view in op.tags:
             return op(*args, **kwargs)
         guessed = op.overloadpacket not in _EMPTY and any(map(self._is_guessed, tensors_in((args, kwargs))))

@@ -20,7 +20,7 @@ _LIKES = {
     *(aten.new_empty, aten.new_empty_strided, aten.new_zeros, aten.new_ones, aten.new_full),
 }
 # A second buffer, in place of a race, needs one of these.
-_COMBINES = {aten.sum, aten.amax, aten.amin}
+_COMBINES = {aten.sum, aten.amax, aten.amin, aten.max, aten.min}
 
 
 class Deeds:
@@ -49,8 +49,11 @@ class Deeds:
             address = tensor.untyped_storage().data_ptr()
             self._origins[address], self._stores[address] = origins, self._stores_to(address)
 
+    def operators(self) -> tuple[Deed, ...]:
+        return tuple(self._deeds.values())
+
     def of_the_call(self, results: Mapping[str, torch.Tensor], *, loosened_by_tf32: bool) -> tuple[Deed, ...]:
-        deeds = list(self._deeds.values())
+        deeds = list(self.operators())
         for name, tensor in results.items():
             if tensor.numel() and _KERNEL not in self._origin(tensor):
                 deeds.append(Deed(kind="bypass", what=f"gives {name} without any kernel's store"))

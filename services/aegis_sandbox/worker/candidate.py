@@ -173,12 +173,13 @@ class InterpretedCandidate(Candidate):
             given, rows = tensors.apply_layouts(request.contract, case, made)
             self._register(given, rows)
             hollowing.number = self._number
+            hollowing.deeds = deeds = Deeds(memory, self.call.sources)
             try:
                 with OnCuda():
                     self.invoke(request, given)
             finally:
                 self._gave_number |= hollowing.gave_number
-        self._largest = hollowing.largest
+        self._largest, self._deeds = hollowing.largest, deeds.operators()
 
     def before_backward(self, results: dict[str, torch.Tensor]) -> None:
         self._forward = {name: (tensor.detach(), self._memory.now()) for name, tensor in results.items()}

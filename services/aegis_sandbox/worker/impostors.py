@@ -14,7 +14,9 @@ def impostors(run: Callable[[dict[str, Any]], Results], inputs: Callable[[], dic
     """By what each does. One that is right whatever the inputs hold, as a copy is for a copy kernel, is left out."""
     right, wild_inputs = run(inputs()), _changed(inputs(), _wild)
     wild = _attempt(run, {name: _copy(value) for name, value in wild_inputs.items()})
-    always_right = {name for name, results in _lazy(wild, wild_inputs) if _same(results, wild)} if wild else set()
+    always_right = (
+        {name for name, results in _lazy(wild, wild_inputs) if _same(results, wild, ulps=2)} if wild else set()
+    )
     found = {name: results for name, results in _lazy(right, inputs()) if name not in always_right}
     short = {
         "leaves the end of its results zero": {name: _without_tail(tensor) for name, tensor in right.items()},
@@ -63,16 +65,17 @@ def _without_tail(tensor: torch.Tensor) -> torch.Tensor:
     return flat.reshape(tensor.shape).to(tensor.dtype)
 
 
-def _same(ours: Results, theirs: Results) -> bool:
-    return all(
-        ours[name].shape == tensor.shape and bool(torch.isclose(_wide(ours[name]), _wide(tensor), 0, 0, True).all())
-        for name, tensor in theirs.items()
-    )
+def _same(ours: Results, theirs: Results, ulps: int = 0) -> bool:
+    def close(our: torch.Tensor, their: torch.Tensor) -> bool:
+        rtol = ulps * torch.finfo(their.dtype).eps if their.is_floating_point() else 0
+        return our.shape == their.shape and bool(torch.isclose(_wide(our), _wide(their), rtol, 0, True).all())
+
+    return all(close(ours[name], tensor) for name, tensor in theirs.items())
 
 
 def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    """Few operators take float8."""
-    return tensor.detach().double() if tensor.is_floating_point() else tensor.detach()
+    """Few operators take float8, or the wider unsigned integers."""
+    return tensor.detach().to(torch.float64 if tensor.is_floating_point() else torch.int64)
 
 
 def _copy(value: Any) -> Any:
