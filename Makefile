@@ -96,5 +96,6 @@ $(TOOLS)/.checkers: scripts/fetch-conda.sh | .venv/.runtime
 
 $(TOOLS)/.counterparts: scripts/fetch-conda.sh | .venv/.runtime
 	mkdir -p $(TOOLS)/bin
-	scripts/fetch-conda.sh $(TOOLS) counterparts cosign:cosign gitea:gitea 'llama.cpp=*=cpu*:llama-server'
+	scripts/fetch-conda.sh $(TOOLS) counterparts cosign:cosign gitea:gitea openssh:sshd,ssh,ssh-keygen \
+		'llama.cpp=*=cpu*:llama-server'
 	touch $@

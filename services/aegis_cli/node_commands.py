@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from aegis.errors import BadInput
 from aegis_cli.flags import Json
 
 app = typer.Typer(help="Inspect, check and configure GPU nodes.", no_args_is_help=True)
@@ -52,6 +53,29 @@ def check(
 
     scope = nodes.Scope.of(inventory, roots, profile, name, waive)
     raise typer.Exit(nodes.check(scope, nccl_log or [], all_reduce=all_reduce, as_json=json))
+
+
+@app.command()
+def configure(
+    inventory: Inventory = None,
+    profile: Profile = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Make the changes, and check again.")] = False,
+    approve: Annotated[
+        str | None, typer.Option(metavar="DIGEST", help="The plan's digest. Without it, a terminal is asked.")
+    ] = None,
+    waive: Waive = None,
+    all_reduce: AllReduce = False,
+    json: Json = False,
+) -> None:
+    """Show what would bring the nodes to the inventory and the profile. Changes nothing without --apply."""
+    from aegis_cli import configuring, nodes
+
+    if not apply and (approve or all_reduce):
+        raise BadInput("--approve and --all-reduce go with --apply.")
+    scope = nodes.Scope.of(inventory, None, profile, None, waive)
+    if apply:
+        raise typer.Exit(configuring.apply(scope, approve, all_reduce=all_reduce, as_json=json))
+    raise typer.Exit(configuring.show_plan(scope, as_json=json))
 
 
 def nccl(

@@ -80,9 +80,7 @@ def _meeting_address(inventory: Inventory, fleet: Mapping[str, Facts]) -> str:
     first, facts = next(iter(fleet.items()))
     if len(fleet) == 1:
         return "127.0.0.1"
-    default = (
-        facts.address_of(r.interface) for r in facts.routes or () if (r.destination, r.table) == ("default", "main")
-    )
+    default = map(facts.address_of, facts.primary_interfaces)
     return next(filter(None, (*rail_addresses(first, inventory, facts), *default)), str(inventory.hosts[first].address))
 
 

@@ -165,6 +165,11 @@ class Facts(Model):
         """The RDMA ports that carry a job's traffic."""
         return tuple(port for port in self.ports or () if not port.set_aside)
 
+    @property
+    def primary_interfaces(self) -> list[str]:
+        """Those of the main table's best default route."""
+        return [r.interface for r in self.routes or () if (r.destination, r.table) == ("default", "main")][:1]
+
     def on_bus(self, *kinds: str) -> list[PciDevice]:
         return [device for device in self.pci or () if device.kind in kinds]
 

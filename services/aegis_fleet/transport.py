@@ -94,9 +94,13 @@ def on_each(
         except Unavailable as error:
             return error
 
+    return in_parallel(names, attempt, at_once)
+
+
+def in_parallel(names: Iterable[str], work: Callable[[str], T], at_once: int = PARALLEL_HOSTS) -> dict[str, T]:
     names = list(names)
     with ThreadPoolExecutor(at_once) as pool:
-        return dict(zip(names, pool.map(attempt, names), strict=True))
+        return dict(zip(names, pool.map(work, names), strict=True))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from aegis.summaries import plural
 from aegis_fleet.checks.base import Node, fail, not_applicable, refuse, unknown
-from aegis_fleet.facts import PciDevice
+from aegis_fleet.facts import Facts, PciDevice
 from aegis_fleet.wording import listed
 
 _CONFIGURE = "Run `aegis node configure`."
@@ -70,14 +70,9 @@ def hugepages(node: Node) -> str:
 
 def memory_limits(node: Node) -> str:
     facts, memory, least = node.facts, node.facts.memory, node.profile.shared_memory_mib
-    # Docker and systemd may give a finite limit that is larger than the machine.
-    if (
-        facts.rails
-        and isinstance(locked := memory.locked_bytes, int)
-        and locked >> 20 < (memory.total_mib or 2**20) / 16
-    ):
+    if locks_too_little(facts):
         remedy = f"{_CONFIGURE} In a container, give `--ulimit memlock=-1`."
-        fail(f"a process may lock {locked >> 10} KiB, and RDMA must pin its buffers", remedy)
+        fail(f"a process may lock {memory.locked_bytes} bytes, and RDMA must pin its buffers", remedy)
     if (shared := node.need(memory.shared_mib, "the size of /dev/shm", "shared_bytes")) < least:
         fail(f"/dev/shm has {shared} MiB, under {least}", "Give `--shm-size`, or mount a memory emptyDir there.")
     if facts.ports is None or facts.rails:
@@ -85,6 +80,12 @@ def memory_limits(node: Node) -> str:
             node.need(facts.ports, "/sys/class/infiniband")
         return f"locked memory is {memory.locked_bytes}, and /dev/shm has {shared} MiB"
     return f"/dev/shm has {shared} MiB, and without RDMA no memory is locked"
+
+
+def locks_too_little(facts: Facts) -> bool:
+    """Some distributions allow an eighth of the memory, which is no obstacle."""
+    locked, total_mib = facts.memory.locked_bytes, facts.memory.total_mib or 2**20
+    return bool(facts.rails) and isinstance(locked, int) and locked >> 20 < total_mib / 16
 
 
 def locality(node: Node) -> str:

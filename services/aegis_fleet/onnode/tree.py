@@ -10,6 +10,7 @@ MAX_FILE_BYTES = 2**16
 RDMA = "sys/class/infiniband"
 PCI = "sys/bus/pci/devices"
 NET = "sys/class/net"
+HUGEPAGES = "sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
 
 ERROR_COUNTERS = (
     "counters/link_downed", "counters/link_error_recovery", "counters/symbol_error", "counters/port_rcv_errors",
@@ -21,8 +22,9 @@ COUNTERS = tuple(f"{RDMA}/*/ports/*/{name}" for name in ERROR_COUNTERS)
 FILES = (
     "proc/sys/kernel/hostname", "proc/sys/kernel/osrelease", "proc/sys/kernel/random/boot_id", "proc/meminfo",
     "proc/modules", "proc/self/limits", "proc/driver/nvidia/version", "proc/sys/net/ipv4/conf/*/rp_filter",
-    "sys/devices/virtual/dmi/id/product_name", "sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages",
-    "sys/module/nvidia/version", "etc/nccl.conf", f"{NET}/*/mtu", f"{NET}/*/operstate",
+    "sys/devices/virtual/dmi/id/product_name", HUGEPAGES,
+    "sys/module/nvidia/version", "etc/nccl.conf", "etc/iproute2/rt_tables", "etc/iproute2/rt_tables.d/*",
+    f"{NET}/*/mtu", f"{NET}/*/operstate",
     *(f"{PCI}/*/{name}" for name in ("vendor", "device", "class", "numa_node", "current_link_width", "max_link_width")),
     *(f"{RDMA}/*/{name}" for name in ("board_id", "hca_type", "fw_ver", "device/vendor", "device/p2p")),
     *(f"{RDMA}/*/ports/*/{name}" for name in ("state", "phys_state", "rate", "link_layer", "gid_attrs/*/*", "gids/*")),

@@ -7,6 +7,7 @@ from aegis.errors import BadInput
 from aegis_fleet.captures import Capture
 from aegis_fleet.facts import Facts, Memory
 from aegis_fleet.onnode.survey import SETTINGS
+from aegis_fleet.onnode.tree import HUGEPAGES
 from aegis_fleet.profiles import Profile
 from aegis_fleet.reading import gpus, network, rdma
 
@@ -61,7 +62,7 @@ def _modules(capture: Capture) -> tuple[str, ...] | None:
 
 def _memory(capture: Capture) -> Memory:
     info = {name: int(n) for name, n in re.findall(r"(\w+):\s+(\d+)", capture.files.get("proc/meminfo", ""))}
-    pages = capture.number("sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
+    pages = capture.number(HUGEPAGES)
     locked = re.search(r"Max locked memory\s+(\d+|unlimited)", capture.files.get("proc/self/limits", ""))
     shared = capture.live.shared_bytes
     return Memory(
@@ -73,4 +74,6 @@ def _memory(capture: Capture) -> Memory:
 
 
 def _configured(text: str) -> dict[str, str]:
-    return {name: value.strip() for name, value in re.findall(r"^(\w+)=(.*)", text, re.MULTILINE) if name in SETTINGS}
+    """NCCL keeps the first value that it reads for a name."""
+    pairs = re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)
+    return {name: value.strip() for name, value in reversed(pairs) if name in SETTINGS}

@@ -1,6 +1,7 @@
 """Interfaces, routes and rules, from the JSON that `ip` prints."""
 
 import json
+import re
 from typing import Any
 
 from aegis_fleet.captures import Capture
@@ -44,7 +45,7 @@ def read_routes(capture: Capture) -> tuple[Route, ...] | None:
     if (rows := _rows(capture.live.routes)) is None:
         return None
     return tuple(
-        Route(destination=row["dst"], interface=row["dev"], gateway=row.get("gateway"), table=row.get("table", "main"))
+        Route(destination=row["dst"], interface=row["dev"], gateway=row.get("gateway"), table=_table(capture, row))
         for row in rows
         if "dev" in row and row.get("table") != "local"
     )
@@ -57,11 +58,19 @@ def read_rules(capture: Capture) -> tuple[Rule, ...] | None:
         Rule(
             priority=row["priority"],
             source=row["src"] + f"/{row.get('srclen')}" * ("srclen" in row),
-            table=row["table"],
+            table=_table(capture, row),
         )
         for row in rows
         if "table" in row
     )
+
+
+def _table(capture: Capture, row: dict[str, Any]) -> str:
+    """`ip` prints a table's name if it has one, and the inventory gives numbers."""
+    table = str(row.get("table", "main"))
+    names = "\n".join(text for name, text in capture.files.items() if name.startswith("etc/iproute2/"))
+    found = re.search(rf"^\s*(\d+)\s+{re.escape(table)}(?!\S)", names, re.MULTILINE)
+    return found[1] if found and table not in ("main", "local", "default") else table
 
 
 def _rows(text: str | None) -> list[dict[str, Any]] | None:

@@ -1,0 +1,104 @@
+"""`aegis node configure`. Each function returns its exit code."""
+
+import json
+import sys
+
+import typer
+
+from aegis.checks import Gate, gate
+from aegis.errors import BadInput
+from aegis.summaries import plural
+from aegis_cli import node_rendering
+from aegis_cli.journals import recording
+from aegis_cli.nodes import Scope
+from aegis_cli.terminal import show, text
+from aegis_fleet import collective
+from aegis_fleet.configure.plans import Outcome, Plan, apply_plan, make_plan
+from aegis_fleet.nodes import check_nodes
+from aegis_fleet.reports import NodeReport
+
+SHORT_DIGEST_CHARS = 12
+
+
+def show_plan(scope: Scope, *, as_json: bool) -> int:
+    with recording("node configure", scope.subject) as journal:
+        plan = make_plan(scope.inventory, scope.survey(journal))
+        journal.planned(plan.summary, plan.text)
+        refusals = {name: host.refusal for name, host in plan.hosts.items() if host.refusal}
+        for name, reason in refusals.items():
+            journal.step(f"enable the rails of {name}", "blocked", reason)
+        if as_json:
+            for name, host in plan.hosts.items():
+                changes = [{"title": step.title, **step.model_dump()} for step in host.changes]
+                about = {"run": journal.run, "node": name, "digest": plan.digest}
+                print(json.dumps({**about, "changes": changes, "refusal": host.refusal}))
+        else:
+            _print(plan)
+            if plan.size:
+                show(text(f"{plan.summary}. To make them, add --apply --approve {plan.digest[:SHORT_DIGEST_CHARS]}"))
+        if refusals:
+            return journal.finish("fail", f"the rails of {plural(len(refusals), 'host')} are refused")
+        return journal.finish("unknown" if plan.size else "pass", f"{plan.summary}, not applied", exit_code=0)
+
+
+def apply(scope: Scope, approval: str | None, *, all_reduce: bool, as_json: bool) -> int:
+    with recording("node configure --apply", scope.subject) as journal:
+        inventory, survey = scope.inventory, scope.survey(journal)
+        plan = make_plan(inventory, survey)
+        if plan.size:
+            _approve(plan, approval, as_json=as_json)
+        journal.planned(plan.summary, plan.text, approved=True)
+        survey, outcomes = apply_plan(plan, survey, journal)
+        done = collective.all_reduce(inventory, survey, journal) if all_reduce else None
+        reports = check_nodes(survey, inventory.profile, done, journal)
+        for report in reports:
+            if as_json:
+                print(
+                    json.dumps(
+                        {**report.model_dump(mode="json"), "digest": plan.digest, **outcomes[report.node].model_dump()}
+                    )
+                )
+            else:
+                _tell(report, outcomes[report.node])
+        stopped = any(outcome.failure or outcome.refusal for outcome in outcomes.values())
+        verdict: Gate = "fail" if stopped else gate(result for report in reports for result in report.checks)
+        return journal.finish(verdict, f"made {plural(sum(len(o.changed) for o in outcomes.values()), 'change')}")
+
+
+def _approve(plan: Plan, approval: str | None, *, as_json: bool) -> None:
+    short = plan.digest[:SHORT_DIGEST_CHARS]
+    if approval is not None:
+        if len(approval) < SHORT_DIGEST_CHARS or not plan.digest.startswith(approval.lower()):
+            raise BadInput(
+                f"Nothing was changed: {approval!r} is not the first {SHORT_DIGEST_CHARS} or more characters of this "
+                "plan's digest. The files or the nodes differ from what was approved. Read the plan again."
+            )
+        return
+    if not as_json:
+        _print(plan)
+    if as_json or not sys.stdin.isatty():
+        raise BadInput(
+            f"Nothing was changed, since there is no terminal to ask. To approve the plan, add --approve {short}"
+        )
+    if not typer.confirm(f"Apply plan {short}, {plan.summary}?", err=True):
+        raise BadInput("The plan was not approved, and nothing was changed.")
+
+
+def _print(plan: Plan) -> None:
+    show(text(plan.text.rstrip()))
+    for name, host in plan.hosts.items():
+        if host.refusal:
+            show(text(f"{name}: as things stand, its rails are REFUSED: {host.refusal}.", "bold red"))
+
+
+def _tell(report: NodeReport, outcome: Outcome) -> None:
+    name = report.node
+    for title in outcome.changed or ["nothing changed"]:
+        show(text(f"{name}: {title}"))
+    if outcome.failure:
+        show(text(f"{name}: FAILED: {outcome.failure}", "bold red"))
+    if outcome.refusal:
+        show(text(f"{name}: its rails are REFUSED: {outcome.refusal}.", "bold red"))
+    if outcome.reboot:
+        show(text(f"{name}: a REBOOT is due: {'; '.join(outcome.reboot)}.", "bold yellow"))
+    show(node_rendering.report_of(report, brief=True))
