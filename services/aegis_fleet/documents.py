@@ -155,6 +155,8 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return "should be keys with values."
         case "tuple_type" | "list_type":
             return "should be a list."
+        case "string_pattern_mismatch":
+            return f"has a character or a length that is not allowed here. It must match {problem['ctx']['pattern']}"
         case "string_type":
             return "should be text. Put it in quotes."
     # The value is never shown, since it may be a secret in the wrong place.
