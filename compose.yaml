@@ -56,6 +56,7 @@ services:
       NATS_PASSWORD_BLUE: ${NATS_PASSWORD_BLUE:?run deploy/new-env.sh}
       NATS_PASSWORD_VERIFIER: ${NATS_PASSWORD_VERIFIER:?run deploy/new-env.sh}
       NATS_PASSWORD_ATTESTOR: ${NATS_PASSWORD_ATTESTOR:?run deploy/new-env.sh}
+      NATS_PASSWORD_FLEET: ${NATS_PASSWORD_FLEET:?run deploy/new-env.sh}
     networks: [log]
     volumes: ["./deploy/nats:/etc/nats:ro", "nats:/data"]
     healthcheck:

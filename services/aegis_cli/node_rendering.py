@@ -39,6 +39,8 @@ def facts_of(name: str, facts: Facts) -> Text:
         "memory": [_join(MiB=memory.total_mib, hugepages=memory.hugepages)],
         "limits": [_join(**{"lockable bytes": memory.locked_bytes, "MiB of /dev/shm": memory.shared_mib})],
     }
+    if facts.unread:
+        sections["not read"] = list(dict.fromkeys(facts.unread.values()))
     lines = [text(f"{name}: {describe(facts)}", "bold")]
     for title, rows in sections.items():
         for number, row in enumerate([_UNKNOWN] if rows is None else list(rows) or ["none"]):

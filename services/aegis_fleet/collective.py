@@ -120,6 +120,9 @@ def _judge(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], of_nccl:
         return of_nccl.model_copy(update={"evidence": f"{evidence}. {of_nccl.evidence}", "bus_gbps": gbps})
     if idle := _idle_rails(launches, fleet, size):
         return Collective(status="fail", evidence=f"{evidence}, and sent nothing by {listed(idle)}", remedy=_SEE_OTHERS)
+    if any(facts.rails for facts in fleet.values()):
+        evidence += ", with Gloo, which does not use RDMA"
+        return Collective(status="unknown", evidence=evidence, remedy="Run it where NVML shows a GPU on every node.")
     over = "socket" if world > 1 else None
     return Collective(status="pass", evidence=f"{evidence}, with Gloo over TCP", transport=over, bus_gbps=gbps)
 

@@ -1,5 +1,6 @@
 """The operator's list of hosts, and their rails."""
 
+import os
 from ipaddress import IPv4Address, IPv4Interface
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -18,7 +19,7 @@ NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$"
 Name = Annotated[str, StringConstraints(pattern=NAME)]
 Address = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}$")]
 InterfaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$")]
-FilePath = Annotated[str, StringConstraints(pattern=r'^[^\x00-\x1f"%$\\]{1,4096}$')]
+FilePath = Annotated[str, StringConstraints(pattern=r'^[^\x00-\x1f"$\\]{1,4096}$')]
 TcpPort = Annotated[int, Field(ge=1, le=65535, strict=True)]
 
 
@@ -90,7 +91,7 @@ def _complete(document: Document, inventory: Inventory, name: str) -> Host:
     given = inventory.ssh.model_dump(exclude=host.model_fields_set) | {"address": host.address or name}
     for key in ("identity", "known_hosts", "config"):
         if value := given.get(key) or getattr(host, key):
-            given[key] = str((document.path.parent / Path(value).expanduser()).absolute())
+            given[key] = str((document.path.parent / os.path.expanduser(value)).absolute())  # noqa: PTH111
             if not Path(given[key]).is_file():
                 place = ("hosts", name, key) if key in host.model_fields_set else ("ssh", key)
                 raise document.error(place, "there is no such file. A relative path starts at the inventory's folder.")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from aegis.checks import EXIT_CODES, CheckResult, Gate
-from aegis.errors import AegisError
+from aegis.errors import AegisError, CannotCheck
 from aegis.events import (
     Event,
     FleetChanged,
@@ -23,7 +23,7 @@ from aegis.events import (
     Verdict,
 )
 from aegis.log import Record
-from aegis.log.ids import FLEET_REQUEST_ID
+from aegis.log.ids import CANCEL_ID, FLEET_REQUEST_ID
 from aegis.settings import Settings
 from aegis.store import Store, open_store
 
@@ -40,7 +40,7 @@ class Journal:
         self.run = run
         self._store, self._loop = store, loop
         self._last: Record | None = None
-        self._count = 0
+        self._count = self._read_to = 0
         self._changed = False
         self._lock = threading.Lock()
 
@@ -82,10 +82,20 @@ class Journal:
         return _wait(self._loop, self._store.blobs.put(text.encode()))
 
     def append(self, event: Event) -> None:
+        """Raises once the run has been cancelled, so that the work stops at its next event."""
         with self._lock:
             event_id = f"fleet.{event.topic}.{self._count}" if self._last else FLEET_REQUEST_ID
             self._last = _wait(self._loop, self._store.log.append(Record.of(self.run, event_id, event, self._last)))
             self._count += 1
+            if not self.finished and _wait(self._loop, self._cancelled()):
+                raise CannotCheck(f"Run {self.run} was cancelled.")
+
+    async def _cancelled(self) -> bool:
+        async for entry in self._store.log.replay(self.run, self._read_to):
+            if entry.id == CANCEL_ID:
+                return True
+            self._read_to = entry.sequence
+        return False
 
 
 @contextmanager

@@ -94,9 +94,10 @@ def describe(facts: Facts) -> str:
 
 def check_nodes(survey: Survey, profile: Profile, collective: Collective | None, journal: Journal) -> list[NodeReport]:
     criteria, reports = Criteria(profile=profile, nodes=tuple(survey.names), collective=collective), []
+    judged = judge(survey.facts, criteria)
     for name in survey.names:
         if facts := survey.facts.get(name):
-            results = judge(name, survey.facts, criteria)
+            results = judged[name]
             journal.checked(name, results, criteria)
         else:
             facts, results = Facts(), (CheckResult(check="reach", status="unknown", evidence=survey.unreachable[name]),)

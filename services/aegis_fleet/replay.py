@@ -11,20 +11,23 @@ from aegis_fleet.facts import Facts
 
 
 async def replay_checks(records: Sequence[Record], blobs: BlobReader, found: Replay) -> None:
-    """Adds to `found`. Only `aegis node` records all that its decisions rest on."""
-    request, fleet = latest(records, FleetRequested), dict[str, Facts]()
-    judged = {record.event.subject for record in records if isinstance(record.event, FleetChecked)}
-    for record in records if request and request.command.startswith("node ") else ():
-        match record.event:
-            case FleetInspected(kind=Facts.__name__, subject=name, facts=digest) if name in judged:
-                fleet[name] = Facts.model_validate_json(await blobs.get(digest))
-            case FleetChecked(subject=name, results=results, criteria=str(digest)) if name in fleet:
-                criteria = Criteria.model_validate_json(await blobs.get(digest))
-                recorded = {result.check: result for result in results}
-                for now in judge(name, fleet, criteria):
-                    if (then := recorded.get(now.check)) == now:
-                        found.decisions += 1
-                    else:
-                        was = f"{then.status}: {then.evidence}" if then else "not checked"
-                        details = [f"{name} was {was}", f"and is now {now.status}: {now.evidence}"]
-                        found.differences.append(Difference("fleet", record.id, now.check, details))
+    """Adds to `found`. Only `aegis node` records all that its decisions rest on, and it checks last."""
+    request, last = latest(records, FleetRequested), latest(records, FleetChecked)
+    if not (request and request.command.startswith("node ") and last and last.criteria):
+        return
+    events = {record.id: record.event for record in records}
+    checked = {
+        event_id: event for event_id, event in events.items() if isinstance(event, FleetChecked) and event.criteria
+    }
+    seen = {e.subject: e.facts for e in events.values() if isinstance(e, FleetInspected) and e.kind == Facts.__name__}
+    fleet = {e.subject: Facts.model_validate_json(await blobs.get(seen[e.subject])) for e in checked.values()}
+    judged = judge(fleet, Criteria.model_validate_json(await blobs.get(last.criteria)))
+    for event_id, event in checked.items():
+        recorded = {result.check: result for result in event.results}
+        for now in judged[event.subject]:
+            if (then := recorded.get(now.check)) == now:
+                found.decisions += 1
+            else:
+                was = f"{then.status}: {then.evidence}" if then else "not checked"
+                details = [f"{event.subject} was {was}", f"and is now {now.status}: {now.evidence}"]
+                found.differences.append(Difference("fleet", event_id, now.check, details))

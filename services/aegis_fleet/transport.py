@@ -44,9 +44,9 @@ def command_on(host: Host, words: Sequence[str], *, privileged: bool = True) -> 
         "ServerAliveInterval": 15,
         "User": host.user,
         "Port": host.port,
-        "IdentityFile": host.identity and f'"{host.identity}"',
+        "IdentityFile": _quoted(host.identity),
         "IdentitiesOnly": host.identity and "yes",
-        "UserKnownHostsFile": host.known_hosts and f'"{host.known_hosts}"',
+        "UserKnownHostsFile": _quoted(host.known_hosts),
     }
     flags = [f"-o{name}={value}" for name, value in options.items() if value]
     return [
@@ -58,6 +58,11 @@ def command_on(host: Host, words: Sequence[str], *, privileged: bool = True) -> 
         str(host.address),
         shlex.join(words),
     ]
+
+
+def _quoted(path: str | None) -> str | None:
+    """ssh splits an option's value at spaces, and expands what follows a percent sign."""
+    return path and f'"{path}"'.replace("%", "%%")
 
 
 def call(name: str, host: Host, module: str, arguments: Mapping[str, object], *, privileged: bool = True) -> Any:

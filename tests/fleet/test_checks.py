@@ -23,7 +23,7 @@ def results(*trees, **profile):
     fleet = {f"n{n}": read_facts(tree.capture(), Profile(**profile)) for n, tree in enumerate(trees)}
     done = Collective(status="pass", evidence="summed", transport=fleet["n0"].fabric, bus_gbps=100)
     criteria = Criteria(profile=Profile(**profile), nodes=tuple(fleet), collective=done)
-    return {result.check: result for result in judge("n0", fleet, criteria)}
+    return {result.check: result for result in judge(fleet, criteria)["n0"]}
 
 
 def blocking(*trees, **profile):

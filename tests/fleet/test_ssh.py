@@ -82,8 +82,8 @@ REFUSED = {
     "hosts: {}": ":1: hosts: ",
     "hosts: [a]\nssh:\n  identity: absent": ":3: ssh.identity: there is no such file",
     "hosts:\n  a:\n    rails: [{interface: e, address: 10.0.0.2}]": "rails[0].address: should be an IPv4 address with",
-    "hosts:\n  a:\n    rails: [{interface: e, address: 10.0.0.2/24, gateway: 10.0.1.1}]": "another address of 10.0.0.0/24",
-    f"hosts:\n  a:\n    rails: [{RAIL}]\n  b:\n    rails: [{RAIL}]": ":5: hosts.b.rails[0].address: eth1 of a has it too",
+    "hosts:\n  a:\n    rails: [{interface: e, address: 10.0.0.2/24, gateway: 10.0.1.1}]": "address of 10.0.0.0/24",
+    f"hosts:\n  a:\n    rails: [{RAIL}]\n  b:\n    rails: [{RAIL}]": ":5: hosts.b.rails[0].address: eth1 of a has it",
     f"hosts:\n  a:\n    rails: [{RAIL}]\n  b:": ":4: hosts.b.rails: 0 are given here, and 1 for a",
 }
 

@@ -25,7 +25,8 @@ class Tree:
         self.live = {
             "nvml": self.nvml, "gpu_errors": [], "shared_bytes": 2**36, "virtual": False, "container": False,
             "libraries": ["libibverbs.so.1", "libmlx5.so.1", "libnccl-net.so"], "providers": "provider: efa",
-            "torch_cuda": "12.4", "device_files": {}, "counters_before": {}, "acs": {}, "environment": {}, "routes": "[]",
+            "torch_cuda": "12.4", "device_files": {}, "counters_before": {}, "acs": {},
+            "environment": {}, "routes": "[]",
         }  # fmt: skip
         for n, name in enumerate(RAILS):
             self._gpu(n)

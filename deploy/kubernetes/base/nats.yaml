@@ -68,6 +68,8 @@ spec:
               valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_VERIFIER}}
             - name: NATS_PASSWORD_ATTESTOR
               valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_ATTESTOR}}
+            - name: NATS_PASSWORD_FLEET
+              valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_FLEET}}
           ports:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}

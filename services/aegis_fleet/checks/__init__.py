@@ -1,6 +1,6 @@
 """The checks of a node. Each is a function of facts, so the log is enough to judge a run again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from aegis.checks import CheckResult
 from aegis_fleet.checks import fabric, gpus, host, traffic
@@ -38,9 +38,10 @@ CHECKS: dict[str, Callable[[Node], str]] = {
 }
 
 
-def judge(name: str, fleet: Mapping[str, Facts], criteria: Criteria) -> tuple[CheckResult, ...]:
-    node = Node(fleet[name], fleet, criteria)
-    return tuple(_run(check, node) for check in CHECKS)
+def judge(fleet: Mapping[str, Facts], criteria: Criteria) -> dict[str, tuple[CheckResult, ...]]:
+    tallies: dict[str, dict[Hashable, list[str]]] = {}
+    nodes = {name: Node(facts, fleet, criteria, tallies) for name, facts in fleet.items()}
+    return {name: tuple(_run(check, node) for check in CHECKS) for name, node in nodes.items()}
 
 
 def _run(check: str, node: Node) -> CheckResult:

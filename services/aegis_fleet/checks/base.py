@@ -1,6 +1,5 @@
 """What a check is given, what it may answer, and the questions that several of them ask."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn, TypeVar
@@ -57,6 +56,8 @@ class Node:
     facts: Facts
     fleet: Mapping[str, Facts]  # every node that answered, this one included
     criteria: Criteria
+    # For each thing that nodes must agree on, who has which value. All nodes share it, so it is counted once.
+    tallies: dict[str, dict[Hashable, list[str]]]
 
     @property
     def profile(self) -> Profile:
@@ -102,8 +103,11 @@ class Node:
 
     def agree(self, what: str, read: Callable[[Facts], Hashable], remedy: str) -> None:
         """Fails the nodes in the minority, and all of them in a tie. A value of None is left out."""
-        values = {name: value for name, facts in self.fleet.items() if (value := read(facts)) is not None}
-        own, counts = read(self.facts), Counter(values.values())
-        rival = next((value for value, _ in counts.most_common() if value != own), None)
-        if own is not None and rival is not None and counts[rival] >= counts[own]:
-            fail(f"{what} is {own} here, and {rival} on {listed(n for n in values if values[n] == rival)}", remedy)
+        if what not in self.tallies:
+            self.tallies[what] = {}
+            for name, facts in self.fleet.items():
+                self.tallies[what].setdefault(read(facts), []).append(name)
+        own, tally = read(self.facts), self.tallies[what]
+        rival = max((value for value in tally if value not in (own, None)), key=lambda v: len(tally[v]), default=None)
+        if own is not None and rival is not None and len(tally[rival]) >= len(tally[own]):
+            fail(f"{what} is {own} here, and {rival} on {listed(tally[rival])}", remedy)

@@ -21,7 +21,7 @@ def rail_routing(node: Node) -> str:
         refuse((f"{name} has MTU {mtu}, not {wanted}" for name, mtu in _mtus(facts).items() if mtu != wanted), remedy)
     node.agree("the rails' MTU", lambda facts: max(_mtus(facts).values(), default=None), remedy)
     if untried := [name for name in facts.rail_interfaces if not was_tried(facts, name)]:
-        why = next((path.problem for path in facts.paths if path.problem), "it has no peer")
+        why = next((path.problem for path in facts.paths if path.problem), facts.unread.get("routes", "it has no peer"))
         unknown(f"no traffic was sent by {listed(untried)}: {why}", "Check two or more hosts, with --inventory.")
     return f"traffic left by its own rail on {plural(len(facts.paths), 'path')}, and was answered at MTU {wanted}"
 
@@ -72,8 +72,8 @@ def collective(node: Node) -> str:
     expected = node.profile.fabric or facts.fabric
     if done.transport is None and facts.rails:
         unknown(f"{done.evidence}; it stayed on one node, and so did not use the rails", "Run it on two or more.")
-    if done.transport and expected and done.transport != expected.replace("tcp", "socket") and expected != "tcp":
-        fail(f"{done.evidence}; the fabric is {expected}", "Use the pinned settings, and a CUDA build of PyTorch.")
+    if done.transport and expected not in (None, "tcp", done.transport):
+        fail(f"{done.evidence}; the fabric is {expected}", "Use the pinned settings.")
     if least and done.bus_gbps is None:
         unknown(f"{done.evidence}; its bandwidth was not measured", "Add --all-reduce.")
     if least and done.bus_gbps is not None and done.bus_gbps < least:

@@ -144,7 +144,7 @@ ERRORS = (
     ),
 )
 NO_GPUDIRECT = Sign(
-    r"GPU Direct RDMA Disabled for (?:HCA|GPU)|use ring PXN \d GDR 0",
+    r"^NET/(?!Socket).*GPU Direct RDMA Disabled for HCA|use ring PXN \d GDR 0",
     "GPUDirect RDMA is disabled, so data is staged through host memory",
     f"{_PEERMEM} Check NCCL_NET_GDR_LEVEL, and that each GPU is near a NIC.",
 )

@@ -31,6 +31,8 @@ def _set_aside(ports: Sequence[Port], profile: Profile) -> dict[str, str]:
 
     A node also has RDMA devices for storage and management, and a job that uses those runs at their speed.
     """
+    if profile.fabric == "tcp":
+        return {port.name: "the profile's fabric is TCP" for port in ports}
     reasons = {port.name: "the profile ignores it" for port in ports if {port.name, port.device} & {*profile.ignore}}
     rest = [port for port in ports if port.name not in reasons]
     wanted = [port for port in rest if port.fabric == (profile.fabric or "efa")] or rest
