@@ -43,7 +43,7 @@ lint: .venv/.dev $(TOOLS)/.checkers
 proto: .venv/.dev $(TOOLS)/.checkers
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/generate-stubs.sh
 
-tools: $(TOOLS)/.servers $(TOOLS)/.checkers $(TOOLS)/.counterparts
+tools: $(TOOLS)/.servers $(TOOLS)/.checkers $(TOOLS)/.counterparts $(TOOLS)/.ssh
 
 clean:
 	rm -rf .venv aegis-out
@@ -96,6 +96,10 @@ $(TOOLS)/.checkers: scripts/fetch-conda.sh | .venv/.runtime
 
 $(TOOLS)/.counterparts: scripts/fetch-conda.sh | .venv/.runtime
 	mkdir -p $(TOOLS)/bin
-	scripts/fetch-conda.sh $(TOOLS) counterparts cosign:cosign gitea:gitea openssh:sshd,ssh,ssh-keygen \
-		'llama.cpp=*=cpu*:llama-server'
+	scripts/fetch-conda.sh $(TOOLS) counterparts cosign:cosign gitea:gitea 'llama.cpp=*=cpu*:llama-server'
+	touch $@
+
+$(TOOLS)/.ssh: scripts/fetch-conda.sh | .venv/.runtime
+	mkdir -p $(TOOLS)/bin
+	scripts/fetch-conda.sh $(TOOLS) ssh openssh:sshd,ssh,ssh-keygen
 	touch $@

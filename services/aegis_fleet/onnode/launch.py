@@ -22,7 +22,7 @@ def answer(program: str, ranks: list[dict[str, Any]], settings: dict[str, str], 
         (script := Path(folder, "rank.py")).write_text(program)
         logs = [Path(folder, f"{number}.log") for number in range(len(ranks))]
         children = []
-        for rank, log in zip(ranks, logs):  # noqa: B905
+        for rank, log in zip(ranks, logs):
             child = subprocess.Popen(
                 [sys.executable, str(script), json.dumps({**rank, "result": str(log.with_suffix(".json"))})],
                 stdin=subprocess.DEVNULL,
@@ -38,7 +38,7 @@ def answer(program: str, ranks: list[dict[str, Any]], settings: dict[str, str], 
             None in (codes := [child.poll() for child in children]) and not any(codes) and time.monotonic() < deadline
         ):
             time.sleep(0.05)
-        outcomes = [_outcome(code, log) for code, log in zip(codes, logs)]  # noqa: B905
+        outcomes = [_outcome(code, log) for code, log in zip(codes, logs)]
     return {"ranks": outcomes, "sent": {name: count - before.get(name, 0) for name, count in _sent().items()}}
 
 

@@ -38,7 +38,7 @@ _EMPTY_GID = ":".join(["0000"] * 8)
 def read_tree(root: Path) -> dict[str, Any]:
     return {
         "files": read_files(root, FILES),
-        "links": {name: os.readlink(path) for name, path in _found(root, LINKS) if path.is_symlink()},  # noqa: PTH115
+        "links": {name: os.readlink(path) for name, path in _found(root, LINKS) if path.is_symlink()},
         "folders": {name: names for name, path in _found(root, FOLDERS) if (names := _list(path)) is not None},
     }
 
