@@ -1,6 +1,7 @@
 """The end-to-end check: an all-reduce over the pinned rails, judged by its sums and by NCCL's log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +119,7 @@ def _judge(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], of_nccl:
     evidence += f", at a bus bandwidth of {gbps:.1f} Gb/s" if gbps else ""
     if of_nccl:
         return of_nccl.model_copy(update={"evidence": f"{evidence}. {of_nccl.evidence}", "bus_gbps": gbps})
-    if idle := _idle_rails(launches, fleet, size):
+    if idle := list(_idle_rails(launches, fleet, size)):
         return Collective(status="fail", evidence=f"{evidence}, and sent nothing by {listed(idle)}", remedy=_SEE_OTHERS)
     if any(facts.rails for facts in fleet.values()):
         evidence += ", with Gloo, which does not use RDMA"
@@ -127,8 +128,14 @@ def _judge(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], of_nccl:
     return Collective(status="pass", evidence=f"{evidence}, with Gloo over TCP", transport=over, bus_gbps=gbps)
 
 
-def _idle_rails(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], size: int) -> Sequence[str]:
-    """Gloo takes its interfaces in turn, so each of the first few must have carried a whole round."""
-    rounds = rank_program.WARM_UPS + rank_program.ROUNDS
-    rails = [(name, rail) for name, facts in fleet.items() for rail in facts.rail_interfaces[:rounds] if len(fleet) > 1]
-    return [f"{rail} of {name}" for name, rail in rails if launches[name].sent.get(rail, 0) < size / 2]
+def _idle_rails(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], size: int) -> Iterator[str]:
+    """Gloo takes its interfaces in turn, so each of the first few must have carried a whole round.
+
+    It connects without choosing its address, so among rails on one subnet the kernel's choice proves nothing.
+    """
+    for name, facts in fleet.items() if len(fleet) > 1 else ():
+        links = filter(None, map(facts.interface, facts.rail_interfaces[: rank_program.WARM_UPS + rank_program.ROUNDS]))
+        subnets = {link.name: ip_interface(link.addresses[0]).network for link in links if link.addresses}
+        for rail, subnet in subnets.items():
+            if [*subnets.values()].count(subnet) == 1 and launches[name].sent.get(rail, 0) < size / 2:
+                yield f"{rail} of {name}"

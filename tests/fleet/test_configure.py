@@ -76,6 +76,26 @@ def test_rdma_stays_off_while_traffic_cannot_be_shown_to_leave_by_its_rail(lab):
     assert "* - memlock unlimited" in (lab.folder / "a/etc/security/limits.d/90-aegis.conf").read_text()
 
 
+def test_rails_on_one_subnet_are_kept_apart(lab):
+    lab.run("router", "ip link add name switch up type bridge")
+    lab.run("router", "for end in a0 a1 b0 b1; do ip address flush dev $end; ip link set $end master switch; done")
+
+    def one_subnet(hosts):
+        for number, host in enumerate(HOSTS):
+            lab.run(host, "ip address flush dev rail0; ip address flush dev rail1")
+            hosts[host]["rails"] = [
+                {"interface": f"rail{n}", "address": f"198.19.0.{number + 1}{n}/24"} for n in (0, 1)
+            ]
+
+    inventory = lab.inventory(edit=one_subnet)
+    unasked = aegis("node", "configure", "-i", inventory, "--apply", as_json=False)
+    assert (unasked.code, "no terminal to ask" in unasked.errors) == (2, True)
+    digest = unasked.errors.split()[-1]
+    done = aegis("node", "configure", "-i", inventory, "--apply", "--approve", digest, "--all-reduce", as_json=False)
+    assert (done.code, "b: PASS" in done.output) == (0, True), done.output
+    assert lab.run("a", "cat /proc/sys/net/ipv4/conf/rail1/arp_ignore") == "1\n"
+
+
 def test_strict_filtering_and_a_narrow_path_fail_the_check(lab):
     for host in HOSTS:
         lab.set_rp_filter(host, 1)

@@ -97,6 +97,7 @@ def test_a_log_can_be_cut_anywhere_and_is_never_held_whole():
         (["NET/Plugin : Plugin load returned 2 : libfabric.so.1: cannot open shared object file"], "libfabric.so.1"),
         (["NET/OFI No eligible providers were found", "NCCL_IB_DISABLE set by environment to 1."], "no usable EFA"),
         (["NCCL_IB_DISABLE set by environment to 0.", NONE], "no usable RDMA device"),
+        (["NET/OFI No eligible providers were found", "NET/IB : Unable to open device mlx5_0"], "mlx5_0 is listed"),
         ([], "does not say why"),
     ],
 )

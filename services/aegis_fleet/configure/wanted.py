@@ -39,9 +39,10 @@ def _memory(facts: Facts, profile: Profile) -> Iterator[Step]:
     if pages := profile.hugepages_for(facts):
         if facts.memory.total_mib and pages > facts.memory.total_mib / 4:
             raise BadInput(f"{pages} hugepages would take over half of its {facts.memory.total_mib} MiB.")
-        if pages > (facts.memory.hugepages or 0):  # vm.nr_hugepages would count pages of the default size.
-            yield Step(kind="value", path=f"/{HUGEPAGES}", text=str(pages))
+        if pages >= (reserved := facts.memory.hugepages or 0):
             yield file("/etc/tmpfiles.d/aegis.conf", f"w /{HUGEPAGES} - - - - {pages}")
+        if pages > reserved:  # vm.nr_hugepages would count pages of the default size, which may be 1 GiB.
+            yield Step(kind="value", path=f"/{HUGEPAGES}", text=str(pages))
     if "ib_uverbs" in profile.modules_for(facts):
         yield file("/etc/security/limits.d/90-aegis.conf", "* - memlock unlimited", "root - memlock unlimited")
         yield file("/etc/systemd/system.conf.d/90-aegis.conf", "[Manager]", "DefaultLimitMEMLOCK=infinity")

@@ -30,7 +30,7 @@ OFI_FAILED = Sign(
     "the OFI plugin failed to initialise",
     f"Read the NET/OFI warnings before that one. {_EFA}",
 )
-FALLBACKS = (
+_OF_NETWORKS = (
     Sign(
         r"NCCL_NET set by environment to (Socket)",
         "NCCL_NET={} is set, which forces TCP",
@@ -60,13 +60,8 @@ FALLBACKS = (
     ),
     OFI_FAILED,
     Sign(
-        r"NCCL_IB_DISABLE set by environment to ([1-9]\d*)",
-        "NCCL_IB_DISABLE={} is set, which turns InfiniBand and RoCE off",
-        "Unset NCCL_IB_DISABLE, in the environment and in /etc/nccl.conf.",
-    ),
-    Sign(
         r"NCCL_NET_PLUGIN set by environment to (none)",
-        "NCCL_NET_PLUGIN={} keeps the network plugin from loading, and NCCL found no RDMA device of its own",
+        "NCCL_NET_PLUGIN={} keeps the network plugin from loading",
         "Unset NCCL_NET_PLUGIN.",
     ),
     Sign(
@@ -74,6 +69,13 @@ FALLBACKS = (
         r"version \S+ not found)",
         "NCCL's network plugin could not be loaded ({})",
         "Install the library that the plugin needs, or put its folder on LD_LIBRARY_PATH.",
+    ),
+)
+OF_VERBS = (
+    Sign(
+        r"NCCL_IB_DISABLE set by environment to ([1-9]\d*)",
+        "NCCL_IB_DISABLE={} is set, which turns InfiniBand and RoCE off",
+        "Unset NCCL_IB_DISABLE, in the environment and in /etc/nccl.conf.",
     ),
     Sign(
         r"Failed to open libibverbs|dl(?:v)?sym failed on ibv_",
@@ -102,6 +104,10 @@ FALLBACKS = (
         "Set NCCL_IB_HCA to the devices that the node has, which `aegis node check` prints.",
         NO_DEVICE,
     ),
+)
+FALLBACKS = (
+    *_OF_NETWORKS,
+    *OF_VERBS,
     Sign(
         r"NET/Plugin.*(?:No plugin found|Could not find|Using internal net)",
         "NCCL found no RDMA device, and no network plugin (libnccl-net.so) is installed",

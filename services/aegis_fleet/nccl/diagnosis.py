@@ -7,7 +7,7 @@ from pydantic import computed_field
 
 from aegis.checks import Gate
 from aegis.model import Model
-from aegis_fleet.nccl.causes import ERRORS, FALLBACKS, NO_GPUDIRECT, NO_SUCH_NETWORK, Sign
+from aegis_fleet.nccl.causes import ERRORS, FALLBACKS, NO_GPUDIRECT, NO_SUCH_NETWORK, OF_VERBS, Sign
 from aegis_fleet.nccl.processes import Process, Transport, gather, merged
 from aegis_fleet.nccl.scanning import messages
 from aegis_fleet.wording import listed
@@ -109,7 +109,7 @@ class _Job:
         groups = defaultdict(list)
         for host in hosts:
             signs = self._hosts.get("", self._hosts[host]).signs | self._hosts[host].signs
-            groups[_explain(FALLBACKS, signs) or unexplained].append(host or "an unnamed host")
+            groups[_why_tcp(signs) or unexplained].append(host or "an unnamed host")
         causes = sorted(groups.items(), key=lambda group: (group[0] == unexplained, -len(group[1])))[:MAX_CAUSES]
         if others := sorted(_NAMES[kind] for kind in kinds if kind not in (None, "socket")):
             opening = f"some ranks fell back to TCP while the others use {listed(others)}"
@@ -156,6 +156,14 @@ def _single_node(processes: Sequence[Process]) -> bool | None:
 def _one_of(kinds: set[Transport | None]) -> Transport | None:
     known = [kind for kind in kinds if kind]
     return "mixed" if len(known) > 1 else next(iter(known), None)
+
+
+def _why_tcp(seen: Mapping[Sign, str]) -> tuple[str, str] | None:
+    """Many images carry EFA's plugin, which fails harmlessly on InfiniBand. Its failure must not hide the real one."""
+    first, of_verbs = _explain(FALLBACKS, seen), _explain(OF_VERBS, seen)
+    if first and of_verbs and first != of_verbs:
+        return f"{first[0]}; also, {of_verbs[0]}", f"{first[1]} For InfiniBand or RoCE: {of_verbs[1]}"
+    return first
 
 
 def _explain(candidates: Iterable[Sign], seen: Mapping[Sign, str]) -> tuple[str, str] | None:
