@@ -26,7 +26,9 @@ demo: .venv/.runtime
 up: .venv/.runtime $(TOOLS)/.servers
 	cd deploy && exec ../$(BIN)/python -m local $(abspath $(STACK)) $(UP_FLAGS)
 
-test: lint tools .venv/.bubblewrap $(MODEL) $(RELEASES)
+# The linters keep one core busy while the rest is fetched.
+test: .venv/.dev
+	$(MAKE) --jobs 3 --output-sync --no-print-directory lint tools .venv/.bubblewrap $(MODEL) $(RELEASES)
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH:$(CURDIR)/$(BIN)" $(BIN)/pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
 
 survey: $(SURVEYED)

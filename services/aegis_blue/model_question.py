@@ -16,7 +16,8 @@ You repair a Triton kernel with the smallest edits that mend every defect listed
 Each edit replaces the lines from `first_line` to `last_line` of a file, as numbered here, with `text`: whole lines,
 indented, without numbers. `summary` is one sentence on what you changed. If you see no repair, give no edits.
 A gate compares your patch with `reference` on fresh inputs from all of DOMAIN. It rejects a patch that touches DOMAIN,
-`inputs`, `reference` or the options, adds an import, `assert`, `raise` or `try`, or does the work in PyTorch.
+`inputs`, `reference` or the options, imports anything but Triton, its libdevice, torch or math, adds `assert`, `raise`
+or `try`, or does the work in PyTorch.
 {material.CAUTION}"""
 
 
