@@ -72,6 +72,8 @@ class Lab:
         self.set_rp_filter("router", 0)
         for host in HOSTS:
             self._add(host)
+        for host in HOSTS:  # The kernel reports a new link's state up to a second late.
+            self.run(host, "until [ $(ip -o link | grep -c 'state UP') = 2 ]; do sleep 0.1; done")
         proxies = (
             f"Host {h}\n  ProxyCommand {shlex.join(self._in(h, tool('sshd'), '-i', '-f', folder / 'sshd_config'))}"
             for h in HOSTS

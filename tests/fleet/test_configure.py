@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from aegis.model import sha256
+from aegis_fleet.configure import plans
 from fleet.commands import aegis
 from fleet.lab import HOSTS, open_lab, write
 
@@ -140,11 +141,14 @@ def test_a_bare_host_gets_packages_hugepages_and_its_interface(lab):
     assert [change["path"] for change in again["changes"]] == ["/etc/nccl.conf"]
 
 
-def test_a_failed_step_is_named_and_the_rails_stay_off(lab):
+def test_a_failed_step_is_named_and_the_rails_stay_off(lab, monkeypatch):
+    monkeypatch.setattr(plans, "CARRIER_SECONDS", 0.5)
+    lab.run("router", "ip link set a1 down")
     write(lab.folder / "a", {"sys/module/other/refcnt": 0})
     done = apply(lab.inventory(["a"], modules=["no_such_module"]))
     assert done.code == 1
     assert done.lines[0]["failure"].startswith("could not run modprobe -a no_such_module: ")
+    assert done.checks()["rail-routing"]["evidence"] == "rail1 is down"
     assert not (lab.folder / "a/etc/nccl.conf").exists()
 
 

@@ -1,5 +1,6 @@
 """A plan, and taking it. The rails are turned on last, and only where traffic is seen to leave by them."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from aegis_fleet.journal import Journal
 from aegis_fleet.nodes import Survey, survey_hosts
 from aegis_fleet.profiles import Profile
 from aegis_fleet.wording import listed
+
+CARRIER_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ def apply_plan(plan: Plan, survey: Survey, journal: Journal) -> tuple[Survey, di
 
     transport.in_parallel(plan.hosts, lambda name: take(name, plan.hosts[name].steps))
     if any(changed.values()):
-        survey = survey_hosts(inventory, journal)
+        survey = _once_links_are_up(inventory, journal)
     transport.in_parallel(plan.hosts, enable)
     if any(host.enabling and host.enabling.title in changed[name] for name, host in plan.hosts.items()):
         survey = survey_hosts(inventory, journal)
@@ -146,6 +149,17 @@ def apply_plan(plan: Plan, survey: Survey, journal: Journal) -> tuple[Survey, di
         )
         for name in plan.hosts
     }
+
+
+def _once_links_are_up(inventory: Inventory, journal: Journal) -> Survey:
+    """A NIC takes seconds to find its carrier after it is enabled, or given another MTU."""
+    deadline = time.monotonic() + CARRIER_SECONDS
+    while True:
+        survey = survey_hosts(inventory, journal)
+        links = (facts.interface(name) for facts in survey.facts.values() for name in facts.rail_interfaces)
+        if time.monotonic() > deadline or not any(link and link.enabled and not link.up for link in links):
+            return survey
+        time.sleep(CARRIER_SECONDS / 6)
 
 
 def _reasons_to_reboot(facts: Facts, profile: Profile, failure: str) -> Iterator[str]:

@@ -15,7 +15,7 @@ def read_interfaces(capture: Capture) -> tuple[Interface, ...] | None:
             Interface(
                 name=link["ifname"],
                 enabled="UP" in link["flags"],
-                up="LOWER_UP" in link["flags"],
+                up="LOWER_UP" in link["flags"] and "NO-CARRIER" not in link["flags"],
                 mtu=link.get("mtu"),
                 addresses=tuple(
                     f"{address['local']}/{address['prefixlen']}"
