@@ -11,7 +11,7 @@ from aegis.log.record import first_problem
 from aegis.model import Model
 from aegis_fleet.documents import read_text
 from aegis_fleet.facts import Path as NetworkPath
-from aegis_fleet.onnode.survey import gpu_errors_in
+from aegis_fleet.onnode.survey import NO_KERNEL_LOG, gpu_errors_in, is_kernel_log
 from aegis_fleet.onnode.tree import read_tree
 
 # What a saved tree holds besides plain files.
@@ -73,8 +73,10 @@ def read_capture(root: Path) -> Capture:
             raise BadInput(f"{root / SIDECAR} is not from `--save`: {first_problem(error)}.") from None
     live = saved.live
     if (root / KERNEL_LOG).is_file():
-        errors = gpu_errors_in(read_text(root / KERNEL_LOG, MAX_CAPTURE_BYTES, "a kernel log"))
-        live = live.model_copy(update={"gpu_errors": tuple(errors)})
+        if is_kernel_log(log := read_text(root / KERNEL_LOG, MAX_CAPTURE_BYTES, "a kernel log")):
+            live = live.model_copy(update={"gpu_errors": tuple(gpu_errors_in(log))})
+        else:
+            live = live.model_copy(update={"unread": live.unread | {"gpu_errors": NO_KERNEL_LOG}})
     links, folders = tree.links | saved.links, tree.folders | saved.folders
     return Capture(files=tree.files, links=links, folders=folders, live=live, paths=saved.paths)
 

@@ -42,6 +42,7 @@ def from_log(found: Diagnosis, profile: Profile) -> Collective:
         evidence="every rank uses TCP, which the profile accepts" if accepted else found.cause.rstrip("."),
         remedy=found.fix,
         transport=None if found.single_node else found.transport,
+        hosts=len({rank.host for rank in found.ranks}),
     )
 
 
@@ -118,7 +119,9 @@ def _judge(launches: Mapping[str, _Launch], fleet: Mapping[str, Facts], of_nccl:
     evidence = f"{plural(world, 'rank')} summed {size >> 20} MiB correctly"
     evidence += f", at a bus bandwidth of {gbps:.1f} Gb/s" if gbps else ""
     if of_nccl:
-        return of_nccl.model_copy(update={"evidence": f"{evidence}. {of_nccl.evidence}", "bus_gbps": gbps})
+        return of_nccl.model_copy(
+            update={"evidence": f"{evidence}. {of_nccl.evidence}", "bus_gbps": gbps, "hosts": None}
+        )
     if idle := list(_idle_rails(launches, fleet, size)):
         return Collective(status="fail", evidence=f"{evidence}, and sent nothing by {listed(idle)}", remedy=_SEE_OTHERS)
     if any(facts.rails for facts in fleet.values()):

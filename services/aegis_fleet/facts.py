@@ -148,6 +148,7 @@ class Facts(Model):
     fabric_manager: bool | None = None
     fabric: Fabric | None = None
     ports: tuple[Port, ...] | None = None
+    rival_ports: tuple[str, ...] = ()  # set aside while they are down, and enough to be the real rails
     interfaces: tuple[Interface, ...] | None = None
     rail_interfaces: tuple[str, ...] = ()  # those whose traffic is routed, in the order of the rails
     routes: tuple[Route, ...] | None = None
@@ -191,4 +192,5 @@ class Collective(Model):
     evidence: str
     remedy: str = ""
     transport: str | None = None
+    hosts: int | None = None  # how many a job's log shows
     bus_gbps: float | None = None

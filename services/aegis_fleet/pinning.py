@@ -5,6 +5,8 @@ from aegis_fleet.facts import Facts
 
 def pinned_settings(facts: Facts) -> dict[str, str]:
     rails = facts.rails
+    if facts.rival_ports:
+        return {}
     if not rails:
         return {"NCCL_SOCKET_IFNAME": "=" + ",".join(facts.rail_interfaces)} if facts.rail_interfaces else {}
     settings = {"NCCL_IGNORE_NET_MISMATCH": "0"}

@@ -95,6 +95,8 @@ FAULTS = [
     ("libraries", "names mlx5_7", setting(NCCL_IB_HCA=f"={','.join(RAILS)},mlx5_7"), {}),
     ("libraries", "no provider", lambda t: t.live.update(providers=""), {"fabric": "efa"}),
     ("libraries", "FI_PROVIDER=tcp", setting(FI_PROVIDER="tcp"), {"fabric": "efa"}),
+    ("libraries", "NCCL_NET=IB", setting(NCCL_NET="IB"), {"fabric": "efa"}),
+    ("libraries", "rdmap3s0; FI_EFA_IFACE names efa_9", setting(FI_EFA_IFACE="rdmap0s0,efa_9"), {"fabric": "efa"}),
     ("gpudirect", "neither nvidia_peermem", lambda t: t.folders["sys/module"].remove("nvidia_peermem"), {}),
     ("roce-gid", "mlx5_0:1 has no", lambda t: t.port("mlx5_0", gid_attrs__types__3="IB/RoCE v1"), {"fabric": "roce"}),
     ("roce-gid", "INDEX=1", setting(NCCL_IB_GID_INDEX="1"), {"fabric": "roce"}),
@@ -190,6 +192,39 @@ def test_a_spare_port_is_no_rail_once_the_profile_has_its_count():
     tree.nic(5, "mlx5_20", "ib", 10, "CX7")
     tree.port("mlx5_20", state="1: DOWN")
     assert (list(blocking(tree)), blocking(tree, rails=4)) == (["port-state"], {})
+
+
+def test_a_storage_nic_does_not_stand_in_for_a_fabric_that_is_down():
+    tree = Tree()
+    for rail in RAILS:
+        tree.port(rail, state="1: DOWN", rate="10 Gb/sec (4X SDR)")
+    found = results(tree)["rail-count"]
+    assert (found.status, "down: mlx5_0:1" in found.evidence) == ("unknown", True)
+    assert pinned_settings(read_facts(tree.capture(), Profile())) == {}
+    assert results(tree, fabric="ib")["port-state"].status == "fail"
+    for settled in ({"rails": 1}, {"ignore": RAILS}, {"fabric": "roce"}):
+        assert results(tree, **settled)["rail-count"].status == "pass"
+
+
+@pytest.mark.parametrize("fabric", ["ib", "roce", "efa"])
+def test_the_pinned_settings_pass_the_check(fabric):
+    pinned = pinned_settings(read_facts(Tree(fabric).capture(), Profile()))
+    assert blocking(changed(setting(**pinned), fabric)) == {}
+
+
+def test_a_kernel_log_that_was_refused_shows_nothing(tmp_path):
+    (tmp_path / "sys").mkdir()
+    refusal = "dmesg: read kernel buffer failed: Operation not permitted"
+    for log, status in {"": "unknown", refusal: "unknown", "[0.0] Linux version 6.8.0": "pass"}.items():
+        write(tmp_path, {"dmesg": log})
+        assert aegis("node", "check", "--root", tmp_path).checks()["xid"]["status"] == status
+
+
+def test_a_log_of_two_hosts_does_not_vouch_for_three(tmp_path):
+    for name in "abc":
+        save_capture(Tree().capture(), tmp_path / name)
+    done = aegis("node", "check", *(f"--root={tmp_path / name}" for name in "abc"), "--nccl-log", LOGS / "job-02.log")
+    assert (done.code, done.checks()["collective"]["evidence"]) == (3, "the log shows 2 hosts, and 3 are being checked")
 
 
 def test_settings_are_pinned_to_the_rails():

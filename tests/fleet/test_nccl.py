@@ -99,6 +99,8 @@ def test_a_log_can_be_cut_anywhere_and_is_never_held_whole():
         (["NCCL_IB_DISABLE set by environment to 0.", NONE], "no usable RDMA device"),
         (["NET/OFI No eligible providers were found", "NET/IB : Unable to open device mlx5_0"], "mlx5_0 is listed"),
         ([], "does not say why"),
+        (["NET/Plugin: Could not find: libnccl-net.so"], "EFA needs one"),
+        ([NONE, "NET/Socket : Using [0]ib0:10.1.0.1<0>"], "over ib0 are still TCP"),
     ],
 )
 def test_a_fallback_names_its_cause(said, cause):
@@ -114,6 +116,13 @@ def test_each_host_gets_its_own_cause():
     assert "On h2, NCCL found no usable" in found.cause
 
 
+def test_a_warning_from_a_cpp_function_stays_with_its_host():
+    warning = "int create(plugin_t**, const char*):354 NCCL WARN NET/OFI aws-ofi-nccl initialization failed"
+    found = job([warning, SOCKET], [NONE, SOCKET])
+    assert "On h0, the OFI plugin failed" in found.cause
+    assert "On h1, NCCL found no usable" in found.cause
+
+
 def test_one_node_is_no_fallback():
     assert job([NONE, SOCKET], [NONE, SOCKET], nodes=1).gate == "pass"
     old = [f"a:{n}:1 [{n}] NCCL INFO {text}" for n in (0, 1) for text in (SOCKET, f"comm 0x1 rank {n} nranks 2")]
@@ -125,6 +134,13 @@ def test_one_node_is_no_fallback():
 def test_a_communicator_inside_one_node_does_not_hide_the_others():
     inner = "comm 0x2 rank 0 nRanks 1 nNodes 1 localRanks 1"
     assert job([inner, SOCKET], [SOCKET, inner]).gate == "fail"
+    for size in (2, 16):
+        said = (
+            SOCKET,
+            "comm 0x2 rank 0 nRanks 8 nNodes 1",
+            f"ncclCommInitRank comm 0x3 rank 0 nranks {size} - Init START",
+        )
+        assert plain(*(f"{host}:1:1 [0] NCCL INFO {text}" for host in "ab" for text in said)).gate == "fail"
 
 
 def test_an_old_releases_bootstrap_socket_is_no_fallback():
@@ -149,6 +165,7 @@ def test_trouble_on_the_right_fabric_is_told():
     )
     assert (broken.fallback, broken.errors) == (False, True)
     assert "status 12" in broken.cause
+    assert "only 1 of 2 ranks" in job(IB, []).cause
 
 
 def test_logs_are_judged_apart_or_as_one_job(tmp_path):

@@ -39,6 +39,9 @@ def rail_count(node: Node) -> str:
         if node.alone:
             not_applicable(f"{evidence}; jobs that span nodes would use TCP")
         fail(f"{evidence}, so jobs would use TCP", "Attach RDMA NICs, or accept it with `fabric: tcp` in the profile.")
+    if facts.rival_ports:
+        remedy = "Bring them up. If they are spare, give `rails` or `ignore` in the profile."
+        unknown(f"{evidence}, unless the rails are these, which are down: {listed(facts.rival_ports)}", remedy)
     aside = [f"{port.name}, as {port.set_aside}" for port in ports if port.set_aside]
     return evidence + f"; not counted: {listed(aside, '; ')}" * bool(aside)
 
@@ -119,6 +122,14 @@ def _contrary_settings(facts: Facts) -> Iterator[str]:
             yield f"FI_PROVIDER={choice} leaves out efa"
         if settings.get("NCCL_NET_PLUGIN") == "none":
             yield "NCCL_NET_PLUGIN=none keeps NCCL from EFA"
+        if settings.get("NCCL_NET", "").lower() == "ib":
+            yield "NCCL_NET=IB keeps NCCL from EFA"
+        if (choice := settings.get("FI_EFA_IFACE") or "all") != "all":
+            named, rails = set(choice.split(",")), {port.device for port in facts.rails}
+            if rails - named:
+                yield f"FI_EFA_IFACE leaves out {listed(sorted(rails - named))}"
+            if absent := sorted(named - {port.device for port in facts.ports or ()}):
+                yield f"FI_EFA_IFACE names {listed(absent)}, which this node does not have"
         return
     if settings.get("NCCL_IB_DISABLE", "0") not in ("", "0"):
         yield f"NCCL_IB_DISABLE={settings['NCCL_IB_DISABLE']} forces TCP"

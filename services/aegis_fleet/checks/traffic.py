@@ -74,6 +74,9 @@ def collective(node: Node) -> str:
         unknown(f"{done.evidence}; it stayed on one node, and so did not use the rails", "Run it on two or more.")
     if done.transport and expected not in (None, "tcp", done.transport):
         fail(f"{done.evidence}; the fabric is {expected}", "Use the pinned settings.")
+    if done.hosts is not None and done.hosts < (nodes := len(node.criteria.nodes)):
+        remedy = "Give every node's log, or use --all-reduce."
+        unknown(f"the log shows {plural(done.hosts, 'host')}, and {nodes} are being checked", remedy)
     if least and done.bus_gbps is None:
         unknown(f"{done.evidence}; its bandwidth was not measured", "Add --all-reduce.")
     if least and done.bus_gbps is not None and done.bus_gbps < least:

@@ -52,6 +52,8 @@ class Session:
     def gate(self) -> Gate:
         if self.problems or any(outcome.status == "fail" for outcome in self.steps.values()):
             return "fail"
+        if self.plan and not self.plan.inputs.inventory.verified:  # Such a plan leaves out the jobs.
+            return "unknown"
         return "pass" if all(outcome.passed for outcome in self.steps.values()) else "unknown"
 
     def finish(self) -> int:

@@ -25,6 +25,17 @@ NO_DEVICE = Sign(
     "NCCL found no usable RDMA device",
     "Check that the ports are active and the driver is loaded, and give the container /dev/infiniband.",
 )
+# Sound jobs print these two as well, so they only add to what is known of a fallback.
+NO_PLUGIN = Sign(
+    r"NET/Plugin.*(?:No plugin found|Could not find|Using internal net)",
+    "no network plugin (libnccl-net.so) is installed, and EFA needs one",
+    "For EFA, install aws-ofi-nccl and put it on LD_LIBRARY_PATH.",
+)
+OVER_IPOIB = Sign(
+    r"^NET/Socket ?: Using.*?\](ib[\w.]+):",
+    "sockets over {} are still TCP: IP over InfiniBand does not use RDMA",
+    "NCCL_SOCKET_IFNAME cannot turn RDMA on, which takes libibverbs and /dev/infiniband.",
+)
 OFI_FAILED = Sign(
     r"NET/OFI.*(?:initiali[sz]ation failed|Initializing plugin failed|Failing initialization)",
     "the OFI plugin failed to initialise",
@@ -109,9 +120,9 @@ FALLBACKS = (
     *_OF_NETWORKS,
     *OF_VERBS,
     Sign(
-        r"NET/Plugin.*(?:No plugin found|Could not find|Using internal net)",
+        NO_PLUGIN.pattern,
         "NCCL found no RDMA device, and no network plugin (libnccl-net.so) is installed",
-        f"For EFA, install aws-ofi-nccl and put it on LD_LIBRARY_PATH. Otherwise: {NO_DEVICE.fix}",
+        f"{NO_PLUGIN.fix} Otherwise: {NO_DEVICE.fix}",
         NO_DEVICE,
     ),
     NO_DEVICE,
@@ -154,4 +165,4 @@ NO_GPUDIRECT = Sign(
     "GPUDirect RDMA is disabled, so data is staged through host memory",
     f"{_PEERMEM} Check NCCL_NET_GDR_LEVEL, and that each GPU is near a NIC.",
 )
-SIGNS = (*FALLBACKS, *ERRORS, NO_GPUDIRECT)
+SIGNS = (*FALLBACKS, *ERRORS, NO_GPUDIRECT, NO_PLUGIN, OVER_IPOIB)

@@ -7,7 +7,16 @@ from pydantic import computed_field
 
 from aegis.checks import Gate
 from aegis.model import Model
-from aegis_fleet.nccl.causes import ERRORS, FALLBACKS, NO_GPUDIRECT, NO_SUCH_NETWORK, OF_VERBS, Sign
+from aegis_fleet.nccl.causes import (
+    ERRORS,
+    FALLBACKS,
+    NO_GPUDIRECT,
+    NO_PLUGIN,
+    NO_SUCH_NETWORK,
+    OF_VERBS,
+    OVER_IPOIB,
+    Sign,
+)
 from aegis_fleet.nccl.processes import Process, Transport, gather, merged
 from aegis_fleet.nccl.scanning import messages
 from aegis_fleet.wording import listed
@@ -115,11 +124,16 @@ class _Job:
             opening = f"some ranks fell back to TCP while the others use {listed(others)}"
         else:
             opening = "the job fell back to TCP"
-        return [(opening, ""), *((f"on {listed(names)}, {cause}", fix) for (cause, fix), names in causes)]
+        explained = [(f"on {listed(names)}, {cause}", fix) for (cause, fix), names in causes]
+        hints = (OVER_IPOIB, NO_PLUGIN) if unexplained in groups else (OVER_IPOIB,)
+        return [(opening, ""), *explained, *filter(None, [_explain(hints, self._whole.signs)])]
 
     def _health(self, kinds: set[Transport | None], gpudirect: bool | None) -> list[tuple[str, str]]:
         names = " and ".join(sorted(_NAMES[kind] for kind in kinds if kind))
         findings = [(f"every rank in the log uses {names}{', with GPUDirect RDMA' * bool(gpudirect)}", "")]
+        shown = len({rank for process, _ in self._chosen for rank in process.ranks})
+        if 0 < shown < (world := max(process.world for process in self._processes)):
+            findings.append((f"it shows the choice of only {shown} of {world} ranks", _RUN_AGAIN))
         if len(kinds) > 1:
             findings.append(("ports of the two kinds cannot talk to each other", "Name one kind in NCCL_IB_HCA."))
         sending = {process.host for process in self._processes if process.used}
@@ -140,9 +154,11 @@ class _Job:
 
 def _single_node(processes: Sequence[Process]) -> bool | None:
     world = max(process.world for process in processes)
-    if any((process.nodes or 0) > 1 for process in processes):
+    spans = {span for process in processes for span in process.spans.items()}
+    if any(nodes > 1 for _, nodes in spans):
         return False
-    if any(process.nodes and process.world == world for process in processes):
+    # A communicator that hangs as it starts has given its size, and not yet its nodes.
+    if spans and all((size, 1) in spans for size, _ in spans):
         return True
     hosts = {process.host for process in processes if process.host and (process.networks or process.world)}
     if len(hosts) > 1:

@@ -33,7 +33,7 @@ class Process:
     pid: str
     ranks: set[int] = field(default_factory=set)  # in its largest communicator
     world: int = 0
-    nodes: int | None = None
+    spans: dict[int, int] = field(default_factory=dict)  # from a communicator's ranks to its nodes, or to 0
     networks: set[str] = field(default_factory=set)
     providers: set[str] = field(default_factory=set)
     layers: dict[str, str] = field(default_factory=dict)  # from a device's number to IB or RoCE
@@ -70,7 +70,8 @@ class Process:
             self.ranks, self.world = set(), world
         if world == self.world:
             _add(self.ranks, rank)
-        self.nodes = max(self.nodes or 0, nodes) or None
+        if world in self.spans or len(self.spans) < _MAX_NAMES:
+            self.spans[world] = max(self.spans.get(world, 0), nodes)
 
     def transports(self, stand_in: "Process") -> set[Transport | None]:
         """None is a network whose nature the log does not show. `stand_in` has what this process's lines left out."""

@@ -25,7 +25,8 @@ _WANTED = re.compile(
     rb"NCCL (?:(WARN) |INFO (?=NET|Using |NCCL_|FI_|comm 0x|ncclComm|Channel |Ring |Failed|Plugin|Bootstrap|"
     rb"Could not|GPU Direct|Connected|Assigned|\d+ -> \d+ via))"
 )
-_HEADER = rb"(?<![\w.-])([\w.-]+):(\d+):\d+ \[-?\d+\] (?:\S+:\d+ )?(?:\(\S+\) )?"
+# A warning gives its source: a file, or a function, which a C++ plugin spells with its types.
+_HEADER = rb"(?<![\w.-])([\w.-]+):(\d+):\d+ \[-?\d+\] (?:(?:[\w:*&<>,()~]+ ){0,32}\S+:\d+ )?(?:\(\S+\) )?"
 _OWN_HEADER = re.compile(_HEADER + rb"$")
 _END = re.compile(rb"[\r\n]|\\n|" + _HEADER + rb"NCCL (?:INFO|WARN) ")
 _VERBS = re.compile(rb"libibverbs: Warning: [^\r\n]{0,200}")

@@ -23,6 +23,7 @@ COMMAND_SECONDS = 20
 NVML_SECONDS = 60
 COUNTER_SECONDS = 2.0
 MAX_GPU_ERRORS = 200
+NO_KERNEL_LOG = "dmesg does not show the host's kernel log"
 # Only these are taken from the environment, which also holds secrets.
 SETTINGS = (
     "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_NET", "NCCL_NET_PLUGIN", "NCCL_NET_GDR_LEVEL",
@@ -90,10 +91,15 @@ def gpu_errors_in(log: str) -> list[str]:
     return list(first.values())[:MAX_GPU_ERRORS]
 
 
+def is_kernel_log(log: str) -> bool:
+    """A dmesg that was refused leaves nothing, or only its complaint. A sandbox makes up a log of its own."""
+    said = (line for line in log.splitlines() if line.strip())
+    return "Starting gVisor" not in log and not all(re.match(r"(\S+: )*(dmesg|sudo): ", line) for line in said)
+
+
 def _gpu_errors() -> list[str]:
-    log = run("dmesg")
-    if not log.strip() or "Starting gVisor" in log:
-        raise Unread("dmesg does not show the host's kernel log")
+    if not is_kernel_log(log := run("dmesg")):
+        raise Unread(NO_KERNEL_LOG)
     return gpu_errors_in(log)
 
 
@@ -117,7 +123,9 @@ def _virtual() -> bool:
     flags = re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     if flags:
         return "hypervisor" in flags[1].split()
-    return run("systemd-detect-virt", "--vm", may_fail=True).strip() != "none"  # Only x86 has that flag.
+    if not (kind := run("systemd-detect-virt", "--vm", may_fail=True).strip()):  # Only x86 has that flag.
+        raise Unread("systemd-detect-virt gave no answer")
+    return kind != "none"
 
 
 def _container() -> bool:

@@ -40,6 +40,7 @@ def _facts(capture: Capture, profile: Profile, rail_interfaces: Sequence[str]) -
         fabric_manager=live.fabric_manager,
         fabric=rails[0].fabric if rails else None if ports is None else "tcp",
         ports=ports,
+        rival_ports=rdma.rivals(ports or (), profile),
         interfaces=network.read_interfaces(capture),
         rail_interfaces=tuple(rail_interfaces or dict.fromkeys(of_roce)),
         routes=network.read_routes(capture),

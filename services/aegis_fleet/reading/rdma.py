@@ -55,6 +55,17 @@ def _set_aside(ports: Sequence[Port], profile: Profile) -> dict[str, str]:
     return reasons
 
 
+def rivals(ports: Sequence[Port], profile: Profile) -> tuple[str, ...]:
+    """The ports that might be the rails if they were up. One that is down does not show its rate."""
+    rails = [port for port in ports if not port.set_aside]
+    if profile.rails is not None or not rails:
+        return ()
+    kinds = {profile.fabric} if profile.fabric else {"efa", rails[0].fabric, *["ib"] * (rails[0].fabric == "roce")}
+    down = [port for port in ports if port.set_aside and port.state and not port.active and port.fabric in kinds]
+    names = tuple(port.name for port in down if not {port.name, port.device} & {*profile.ignore})
+    return names if len(names) >= len(rails) else ()
+
+
 def _port(capture: Capture, device: str, number: str) -> Port:
     files, base = capture.files, f"{RDMA}/{device}"
     folder, before = f"{base}/ports/{number}", capture.live.counters_before
