@@ -16,6 +16,7 @@ from aegis.checks import CheckResult
 from aegis.coverage import Coverage
 from aegis.findings import Finding
 from aegis.hardware import Gpu
+from aegis.lessons import Hint
 from aegis.model import Digest, Model
 from aegis.observations import Device
 from aegis.pulls import Destination, PullRequest
@@ -88,6 +89,7 @@ class Briefed(Event):
     environment: dict[str, str]
     pool: str = LOCAL_POOL  # the identical sandboxes that do all of this run's jobs
     research: Research = Research()
+    lessons: tuple[Hint, ...] = ()  # those that this source triggers on this GPU, best first
 
 
 class RecallRequested(Event):
