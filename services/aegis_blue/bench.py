@@ -8,7 +8,7 @@ from aegis.jobs import Arm, Fetch, Fetched, Lap, Screen, Screened, Time, Timed
 from aegis.observations import KINDS, Outcome
 from aegis.runtime import Run
 from aegis.sources import Installed, Source
-from aegis_blue.drafts import Draft
+from aegis_rewriting.drafts import Draft
 
 # Every severity is below this one, and only a case with no symptom is below the other.
 ANYTHING = (2**31,)

@@ -8,10 +8,10 @@ from itertools import product
 from statistics import fmean
 
 from aegis.observations import Launch, TensorFacts
-from aegis_blue.reading.algebra import Atom, Value, farthest
-from aegis_blue.reading.phrases import Phrase, offsets, phrases
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, numbers
+from aegis_rewriting.reading.algebra import Atom, Value, farthest
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.phrases import Phrase, offsets, phrases
+from aegis_rewriting.reading.trace import Access
 
 # Past the best few, a bound is a coincidence of the cases that were run.
 MAX_GUARDS = 3

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from aegis.observations import Outcome, Site
-from aegis_blue.reading.modules import Project
-from aegis_blue.reading.trace import Trace
+from aegis_rewriting.reading.modules import Project
+from aegis_rewriting.reading.trace import Trace
 
 # A library may have thousands of files, and a failing call goes through a few.
 MAX_FILES = 40

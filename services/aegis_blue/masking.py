@@ -2,12 +2,12 @@
 
 import ast
 
-from aegis_blue import edits
-from aegis_blue.edits import Splice
-from aegis_blue.reading.modules import argument
-from aegis_blue.reading.phrases import conjunction
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Splice
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import argument
+from aegis_rewriting.reading.phrases import conjunction
+from aegis_rewriting.reading.trace import Access
 
 _LOWEST, _HIGHEST = 'float("-inf")', 'float("inf")'
 _NEUTRAL = {

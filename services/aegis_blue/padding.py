@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from aegis_blue.reading.algebra import Scope, Value
-from aegis_blue.reading.modules import argument
-from aegis_blue.reading.phrases import Phrase, phrases, spell
-from aegis_blue.reading.trace import Access, Reduction
-from aegis_blue.scene import Kernel
+from aegis_rewriting.reading.algebra import Scope, Value
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import argument
+from aegis_rewriting.reading.phrases import Phrase, phrases, spell
+from aegis_rewriting.reading.trace import Access, Reduction
 
 # A kernel has one mask for each axis of its tile, and one for both.
 MAX_MASKS = 3

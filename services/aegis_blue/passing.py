@@ -1,16 +1,16 @@
 """Giving a kernel or a helper what it was not passed: a new parameter, and an argument at every launch or call."""
 
 import ast
-from collections.abc import Callable, Sequence
 
-from aegis_blue import edits
 from aegis_blue.bounds import Unpassed
-from aegis_blue.edits import Splice
-from aegis_blue.reading.algebra import Scope, Value
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, fresh_name, parameters
-from aegis_blue.reading.phrases import Phrase, phrases, spell
-from aegis_blue.scene import Kernel
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Splice
+from aegis_rewriting.launching import add_argument, pass_values, place_for_parameter
+from aegis_rewriting.reading.algebra import Scope, Value
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, fresh_name, parameters
+from aegis_rewriting.reading.phrases import Phrase, phrases, spell
 
 # Source, and the edits that make it mean something where it is put.
 Written = tuple[str, list[Splice]]
@@ -34,35 +34,12 @@ def written(kernel: Kernel, value: Value | Unpassed, scope: Scope, known: list[P
         (f := home.around(other, ast.FunctionDef)) and given[0] in parameters(f) for other, home in others.items()
     ):
         return None
-    position = _position(scope.function)
+    position = place_for_parameter(scope.function)
     splices = [*given[1], edits.add_parameter(scope.module, scope.function, position, name)]
-    splices += [_argument(home, at, position, name, given[0]) for at, home in (others | {call: outer.module}).items()]
+    splices += [
+        add_argument(home, at, position, name, given[0]) for at, home in (others | {call: outer.module}).items()
+    ]
     return (name, splices) if position else None
-
-
-def pass_values(kernel: Kernel, names: Sequence[str], at: Callable[[Host], Sequence[str | None]]) -> list[Splice]:
-    """Nothing, if some launch cannot give them all."""
-    function, position = kernel.trace.kernel, _position(kernel.trace.kernel)
-    passed = {host: at(host) for host in launches(kernel)}
-    if not position or not passed or not all(all(texts) for texts in passed.values()):
-        return []
-    splices = [edits.add_parameter(kernel.trace.module, function, position, name) for name in names]
-    for host, texts in passed.items():
-        pairs = zip(names, texts, strict=True)
-        splices += [_argument(host.module, host.call, position, name, text or "") for name, text in pairs]
-    return splices
-
-
-def launches(kernel: Kernel) -> list[Host]:
-    """Those that ran, and the others in the files at hand, which a change to the kernel would break."""
-    hosts = {host.call: host for host in kernel.hosts}
-    for module in kernel.trace.project.mentioning(kernel.name):
-        for node in ast.walk(module.tree):
-            match node:
-                case ast.Call(func=ast.Subscript(value=callee, slice=grid)):
-                    if kernel.trace.project.definition(module, callee) == (kernel.trace.module, kernel.trace.kernel):
-                        hosts.setdefault(node, Host(module, node, grid, kernel.trace.kernel))
-    return list(hosts.values())
 
 
 def _calls(kernel: Kernel, helper: ast.FunctionDef) -> dict[ast.Call, Module]:
@@ -73,19 +50,6 @@ def _calls(kernel: Kernel, helper: ast.FunctionDef) -> dict[ast.Call, Module]:
         for node in ast.walk(module.tree)
         if isinstance(node, ast.Call) and helper in (project.definition(module, node.func) or ())
     }
-
-
-def _position(function: ast.FunctionDef) -> int:
-    """After the last parameter that has no default and is not a compile-time constant."""
-    args = function.args.args
-    plain = args[: len(args) - len(function.args.defaults)]
-    return max((at + 1 for at, a in enumerate(plain) if "constexpr" not in ast.dump(a.annotation or a)), default=0)
-
-
-def _argument(module: Module, call: ast.Call, position: int, name: str, text: str) -> Splice:
-    if len(call.args) >= position and not any(isinstance(arg, ast.Starred) for arg in call.args[:position]):
-        return edits.add_positional(module, call, position, text)
-    return edits.add_keywords(module, call, **{name: text})
 
 
 def _pass_size(kernel: Kernel, size: Unpassed) -> Written | None:

@@ -10,9 +10,9 @@ from aegis.events import Briefed
 from aegis.observations import Outcome
 from aegis_blue import libraries, panel, rules
 from aegis_blue.bench import ANYTHING, FLAWLESS, Bench, Trial
-from aegis_blue.drafts import Draft
-from aegis_blue.reading.modules import Project
 from aegis_blue.scene import Scene
+from aegis_rewriting.drafts import Draft
+from aegis_rewriting.reading.modules import Project
 
 # Each costs a fresh worker, and the rules rank well enough that a cure comes early or not at all.
 MAX_CANDIDATES = 24

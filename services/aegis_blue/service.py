@@ -22,10 +22,10 @@ from aegis.runtime import Run, Service
 from aegis.sources import Source
 from aegis_blue import model_turns, panel, reasons, speed
 from aegis_blue.bench import Bench
-from aegis_blue.drafts import Draft
 from aegis_blue.model_turns import Handover
 from aegis_blue.search import Search, baseline
 from aegis_models import Council, Provider
+from aegis_rewriting.drafts import Draft
 
 MAX_ROUNDS = 4
 # Over all rounds. At two events each, this keeps a heal near 200 events.

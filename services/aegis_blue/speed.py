@@ -1,10 +1,10 @@
 """On a GPU: whether to propose a cure as it is, or in its interior/edge form."""
 
 from aegis.timing import bench_cases, paired_ratio
-from aegis_blue import split
 from aegis_blue.bench import FLAWLESS, Trial
-from aegis_blue.drafts import Draft
 from aegis_blue.search import Search
+from aegis_rewriting import split
+from aegis_rewriting.drafts import Draft
 
 # The split doubles a kernel's body, so the whole interval of its time over the plain form's must lie below this.
 CLEARLY_FASTER = 0.97

@@ -3,11 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking
-from aegis_blue.edits import Repair, Splice
-from aegis_blue.reading.host import FILLED_WITH
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.scene import Kernel
+from aegis_blue import masking
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Repair, Splice
+from aegis_rewriting.reading.host import FILLED_WITH
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument
 
 
 def refill(kernel: Kernel, tensor: str, fill: str) -> Iterator[Repair]:

@@ -11,9 +11,9 @@ from aegis.events import Briefed
 from aegis.jobs import Screen
 from aegis.model import sha256
 from aegis_blue.bench import Bench
-from aegis_blue.drafts import Draft
 from aegis_blue.search import Search, baseline
 from aegis_cli.testing import open_workshop
+from aegis_rewriting.drafts import Draft
 from aegis_verifier import syntax
 from targets import HEADER, edited
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from aegis.cases import LAYOUTS, VALUES, Argument, Case, Contract
 from aegis.hardware import gpu_for
 from aegis.observations import Access, Launch, Outcome, Site, Symptom, TensorFacts
-from aegis_blue.drafts import Draft
-from aegis_blue.reading.modules import Project
 from aegis_blue.scene import Scene
+from aegis_rewriting.drafts import Draft
+from aegis_rewriting.reading.modules import Project
 
 TARGET = "target.py"
 IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n"

@@ -2,11 +2,11 @@ import ast
 
 import pytest
 
-from aegis_blue import edits, split
-from aegis_blue.drafts import Draft
-from aegis_blue.edits import Repair, Splice
-from aegis_blue.reading.modules import Module
 from aegis_blue.rules import masks
+from aegis_rewriting import edits, split
+from aegis_rewriting.drafts import Draft
+from aegis_rewriting.edits import Repair, Splice
+from aegis_rewriting.reading.modules import Module
 from blue.scenes import TARGET, Stage, edited, source, tensor
 
 PLAIN = source("""

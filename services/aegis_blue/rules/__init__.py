@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 
-from aegis_blue.edits import Candidate
 from aegis_blue.rules import (
     addressing,
     atomics,
@@ -30,6 +29,7 @@ from aegis_blue.rules import (
     zeroing,
 )
 from aegis_blue.scene import Scene
+from aegis_rewriting.edits import Candidate
 
 Rule = Callable[[Scene], Iterable[Candidate]]
 

@@ -8,14 +8,15 @@ import math
 from collections.abc import Iterator
 
 from aegis.observations import Launch
-from aegis_blue import edits, passing
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading import flow
-from aegis_blue.reading.algebra import Atom, Value, farthest
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import argument, fresh_name
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits, launching
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Atom, Value, farthest
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import argument, fresh_name
+from aegis_rewriting.reading.phrases import tight
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -46,7 +47,7 @@ class _Restriding:
         for addend in addends:
             if (text := self._restrided(addend)) != ast.unparse(addend):
                 splices.append(edits.replace(module, addend, text))
-        if splices and (passed := passing.pass_values(kernel, list(self._names.values()), self._strides)):
+        if splices and (passed := launching.pass_values(kernel, list(self._names.values()), self._strides)):
             sentence = f"Addressed `{self._tensor}` in `{kernel.name}` by its own strides."
             yield edits.repair(module, sentence, *splices, *passed)
 

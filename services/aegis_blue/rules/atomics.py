@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking, starting
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.reading.phrases import tight
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue import masking, starting
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument
+from aegis_rewriting.reading.phrases import tight
+from aegis_rewriting.reading.trace import Access
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",

@@ -4,11 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import Module
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import Module
 
 # The least depends on the element type, and the compiler's message says what it is.
 _LEAST = re.compile(r"\b[MNK] >= (\d+)")

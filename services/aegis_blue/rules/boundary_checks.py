@@ -3,15 +3,17 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking
+from aegis_blue import masking
 from aegis_blue.bounds import sizes_along
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading.algebra import Value, farthest
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.reading.phrases import phrases
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import Module, argument
+from aegis_rewriting.reading.phrases import phrases
+from aegis_rewriting.reading.trace import Access
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from aegis_blue import edits, masking, passing
+from aegis_blue import masking, passing
 from aegis_blue.bounds import Unpassed, sizes_along
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading.algebra import Value, farthest
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import argument, names_in
-from aegis_blue.reading.phrases import Phrase, is_pure, phrases, tight
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import argument, names_in
+from aegis_rewriting.reading.phrases import Phrase, is_pure, phrases, tight
+from aegis_rewriting.reading.trace import Access
 
 _OPPOSITES = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Lt: ast.GtE, ast.GtE: ast.Lt, ast.Gt: ast.LtE, ast.LtE: ast.Gt}
 

@@ -4,11 +4,12 @@ import ast
 import operator
 from collections.abc import Callable, Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import Module, argument
 
 Sequence = ast.List | ast.Tuple
 # A block is usually unsound from some size up, or from some size down.

@@ -3,14 +3,15 @@
 import ast
 from collections.abc import Callable, Iterator
 
-from aegis_blue import edits
 from aegis_blue.bounds import guards
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading.algebra import Atom, Value
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, names_in, parameters
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading.algebra import Atom, Value
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, names_in, parameters
+from aegis_rewriting.reading.phrases import tight
 
 # How the place that computes a flag writes one of the kernel's parameters, if it can.
 Naming = Callable[[str], str | None]

@@ -3,15 +3,17 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking
-from aegis_blue.edits import Candidate, Repair
+from aegis_blue import masking
 from aegis_blue.padding import masks_along, masks_at
-from aegis_blue.reading import flow
-from aegis_blue.reading.algebra import Scope, Value
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.reading.phrases import phrases, spell
-from aegis_blue.reading.trace import Access, Reduction
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Scope, Value
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument
+from aegis_rewriting.reading.phrases import phrases, spell
+from aegis_rewriting.reading.trace import Access, Reduction
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:

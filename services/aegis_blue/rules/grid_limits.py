@@ -3,14 +3,15 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, passing
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading import flow
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, argument, fresh_name, names_in, parameters
-from aegis_blue.reading.phrases import tight
-from aegis_blue.reading.trace import Trace
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits, launching
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument, fresh_name, names_in, parameters
+from aegis_rewriting.reading.phrases import tight
+from aegis_rewriting.reading.trace import Trace
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -26,7 +27,7 @@ def propose(scene: Scene) -> Iterator[Candidate]:
 
 def _grids(kernel: Kernel, axis: int) -> Iterator[tuple[Host, ast.Tuple | ast.List, str | None]]:
     """Every launch, whether it ran or not: all of them must agree with the kernel."""
-    for host in passing.launches(kernel):
+    for host in launching.launches(kernel):
         if (grid := host.grid_tuple()) and axis < len(grid[0].elts):
             yield host, *grid
 
@@ -102,7 +103,7 @@ def _count(kernel: Kernel, host: Host, axis: int) -> tuple[int, str, list[Splice
     if text in passed:
         return axis, passed[text], []
     name = fresh_name(host.kernel, text if text and text.isidentifier() else f"programs_{axis}")
-    if splices := passing.pass_values(kernel, [name], size_at):
+    if splices := launching.pass_values(kernel, [name], size_at):
         return axis, name, splices
     axes, meta = host.grid_tuple() or (ast.Tuple([]), None)
     passed |= {f"{meta}[{name!r}]": name for name in parameters(host.kernel)}

@@ -3,14 +3,15 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.algebra import Value, farthest
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import LANGUAGE, Module, parameters
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import LANGUAGE, Module, parameters
+from aegis_rewriting.reading.phrases import tight
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:

@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from aegis_blue import edits, masking, passing
+from aegis_blue import masking, passing
 from aegis_blue.bounds import MAX_GUARDS, Guard, guards, tails
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading.algebra import Scope, Test, Value
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import fresh_name
-from aegis_blue.reading.phrases import Phrase, conjunction, phrases, spell
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading.algebra import Scope, Test, Value
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import fresh_name
+from aegis_rewriting.reading.phrases import Phrase, conjunction, phrases, spell
+from aegis_rewriting.reading.trace import Access
 
 Plan = dict[Access, list[Guard]]  # the guards that each access lacks
 _BLANK = re.compile(r"\b_\b")

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.kernels import Kernel, numbers
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:

@@ -3,14 +3,16 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.algebra import Value
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import Module, argument, fresh_name, names_in
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue import masking
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Value
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument, fresh_name, names_in
+from aegis_rewriting.reading.trace import Access
 
 _COMBINED_BY = {"max": "maximum", "min": "minimum"}
 

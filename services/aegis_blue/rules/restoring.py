@@ -4,10 +4,11 @@ import ast
 import json
 from collections.abc import Iterator
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading.modules import Module, argument
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument
 
 _POSITIONS = {"reset_to_zero": 3, "restore_value": 4}
 

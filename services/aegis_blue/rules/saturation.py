@@ -6,13 +6,14 @@ from itertools import permutations
 
 import numpy as np
 
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import curves, flow
-from aegis_blue.reading.curves import Array, Curve, Function, Product
-from aegis_blue.reading.modules import Module, names_in
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import curves, flow
+from aegis_rewriting.reading.curves import Array, Curve, Function, Product
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, names_in
+from aegis_rewriting.reading.phrases import tight
 
 # All in units of the exponent. Past `SETTLED`, exp(-t) is below float32's rounding, and exp(4t) has yet to overflow.
 SETTLED, FAR = 20.0, 1e4

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking
-from aegis_blue.edits import Candidate
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import argument
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue import masking
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import argument
+from aegis_rewriting.reading.trace import Access
 
 
 def propose_returns(scene: Scene) -> Iterator[Candidate]:

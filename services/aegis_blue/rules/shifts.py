@@ -7,13 +7,15 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aegis_blue import edits, masking
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading import flow
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import Module, argument, fresh_name
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue import masking
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, argument, fresh_name
+from aegis_rewriting.reading.phrases import tight
 
 _EXPONENTIALS, _LOGARITHMS = ("exp", "exp2"), ("log", "log2")
 

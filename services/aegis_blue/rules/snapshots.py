@@ -4,15 +4,16 @@ import ast
 from collections.abc import Iterator
 
 from aegis.observations import TensorFacts
-from aegis_blue import edits, passing
-from aegis_blue.edits import Candidate, Repair, Splice
-from aegis_blue.reading import flow
-from aegis_blue.reading.algebra import Atom
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import argument, fresh_name
-from aegis_blue.reading.phrases import tight
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits, launching
+from aegis_rewriting.edits import Candidate, Repair, Splice
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Atom
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import argument, fresh_name
+from aegis_rewriting.reading.phrases import tight
+from aegis_rewriting.reading.trace import Access
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -44,7 +45,7 @@ def _read_a_copy(kernel: Kernel, tensor: str, loads: list[Access], writes: list[
     read, written = _addresses(kernel, tensor, loads), _addresses(kernel, tensor, writes)
     shared = {tensor, *({name.id for name in read} & {name.id for name in written})}
     twins = {name: fresh_name(function, f"{name}_before") for name in sorted(shared)}
-    if not (splices := passing.pass_values(kernel, [twins[tensor]], lambda host: [_copy(kernel, host, tensor)])):
+    if not (splices := launching.pass_values(kernel, [twins[tensor]], lambda host: [_copy(kernel, host, tensor)])):
         return
     doubled = [binding for binding in flow.bindings(function) if binding.name in shared]
     for name in read:

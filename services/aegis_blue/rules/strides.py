@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterator
 
 from aegis.observations import TensorFacts
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.host import Host
-from aegis_blue.reading.modules import Module, fresh_name, parameters
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.host import Host
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module, fresh_name, parameters
+from aegis_rewriting.reading.phrases import tight
 
 # A copy of an argument cannot change how another tensor is laid out through these.
 _SIZE_ONLY = ("shape", "size", "numel", "dim", "ndim", "dtype", "device")

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from aegis.observations import Site
-from aegis_blue import edits
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading.algebra import Scope, Value
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.reading.modules import Module
-from aegis_blue.reading.phrases import tight
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading.algebra import Scope, Value
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel
+from aegis_rewriting.reading.modules import Module
+from aegis_rewriting.reading.phrases import tight
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:

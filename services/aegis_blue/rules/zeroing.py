@@ -3,11 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from aegis_blue import edits, masking, starting
-from aegis_blue.edits import Candidate, Repair
-from aegis_blue.reading import flow
-from aegis_blue.reading.expressions import evaluate
-from aegis_blue.scene import Kernel, Scene
+from aegis_blue import masking, starting
+from aegis_blue.scene import Scene
+from aegis_rewriting import edits
+from aegis_rewriting.edits import Candidate, Repair
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.expressions import evaluate
+from aegis_rewriting.reading.kernels import Kernel
 
 _EMPTY = ("empty", "empty_like", "new_empty")
 _EXTREMES = {"atomic_max": masking.neutral("max"), "atomic_min": masking.neutral("min")}

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aegis_blue.reading.modules import Module
+from aegis_rewriting.reading.modules import Module
 
 
 @dataclass(frozen=True)

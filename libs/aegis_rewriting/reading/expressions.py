@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from aegis_blue.reading.algebra import Atom, Kind, Scope, Test, Value, opaque
-from aegis_blue.reading.modules import argument
+from aegis_rewriting.reading.algebra import Atom, Kind, Scope, Test, Value, opaque
+from aegis_rewriting.reading.modules import argument
 
 # Takes over the calls that have effects or bodies. None leaves a call to this module.
 Hook = Callable[[ast.Call, Scope], Value | None]

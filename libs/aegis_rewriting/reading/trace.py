@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from aegis_blue.reading.algebra import Atom, Scope, Test, Value, opaque
-from aegis_blue.reading.expressions import combine, evaluate, sourced
-from aegis_blue.reading.modules import LANGUAGE, Module, Project, argument, assigned_in, names_in, parameters
+from aegis_rewriting.reading.algebra import Atom, Scope, Test, Value, opaque
+from aegis_rewriting.reading.expressions import combine, evaluate, sourced
+from aegis_rewriting.reading.modules import LANGUAGE, Module, Project, argument, assigned_in, names_in, parameters
 
 # Jit functions cannot recurse, but a file that does not compile may try.
 MAX_CALL_DEPTH = 6

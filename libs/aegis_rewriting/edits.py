@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from aegis_blue.reading.modules import LANGUAGE, USUAL_NAMES, Module, Placed
-from aegis_blue.reading.phrases import tight
+from aegis_rewriting.reading.modules import LANGUAGE, USUAL_NAMES, Module, Placed
+from aegis_rewriting.reading.phrases import tight
 
 _IMPORTS = {LANGUAGE: "import triton.language as tl", "triton": "import triton"}
 _TIGHT_EQUALS = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))

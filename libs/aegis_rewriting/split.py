@@ -4,23 +4,35 @@ The compiler keeps wide accesses under a mask only if it knows that the bound is
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from aegis.cases import Contract, volume
 from aegis.hardware import Gpu
-from aegis_blue import edits
-from aegis_blue.drafts import Draft
-from aegis_blue.edits import Repair, Splice
-from aegis_blue.reading.algebra import Test, Value, farthest
-from aegis_blue.reading.modules import Module, argument, names_in
-from aegis_blue.reading.phrases import phrases, spell
-from aegis_blue.reading.trace import Access
-from aegis_blue.scene import Kernel, Scene, numbers
+from aegis_rewriting import edits
+from aegis_rewriting.drafts import Draft
+from aegis_rewriting.edits import Repair, Splice
+from aegis_rewriting.reading.algebra import Test, Value, farthest
+from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.modules import Module, Project, argument, names_in
+from aegis_rewriting.reading.phrases import phrases, spell
+from aegis_rewriting.reading.trace import Access
 
 # All that Triton learns about an integer argument is whether it is a multiple of this.
 SPECIALISED_MULTIPLE = 16
 INT32_LIMIT = 2**31
 _COMMENT = "# A mask would narrow these accesses, so only the last block takes one."
+
+
+class Scene(Protocol):
+    @property
+    def project(self) -> Project: ...
+    @property
+    def contract(self) -> Contract: ...
+    @property
+    def gpu(self) -> Gpu: ...
+    @property
+    def kernels(self) -> Sequence[Kernel]: ...
 
 
 def propose(scene: Scene) -> Iterator[Repair]:

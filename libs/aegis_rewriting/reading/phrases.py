@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aegis_blue.reading.algebra import Scope, Value
-from aegis_blue.reading.expressions import UNCHANGED_BY, evaluate
-from aegis_blue.reading.modules import assigned_in, names_in, parameters
+from aegis_rewriting.reading.algebra import Scope, Value
+from aegis_rewriting.reading.expressions import UNCHANGED_BY, evaluate
+from aegis_rewriting.reading.modules import assigned_in, names_in, parameters
 
 # Calls that cost nothing to repeat.
 _PURE = ("program_id", "num_programs", "arange", "cdiv", "min", "minimum", "expand_dims", *UNCHANGED_BY)

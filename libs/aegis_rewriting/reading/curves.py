@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import Module
-from aegis_blue.reading.phrases import tight
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.modules import Module
+from aegis_rewriting.reading.phrases import tight
 
 Array = NDArray[np.floating]
 Function = Callable[[Array], Array]

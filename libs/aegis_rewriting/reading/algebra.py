@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from aegis.model import sha256
-from aegis_blue.reading.modules import Module
+from aegis_rewriting.reading.modules import Module
 
 Kind = Literal["argument", "program", "lane", "trip", "load", "reduced", "block", "operation"]
 # Addresses have a few terms. Floating-point arithmetic can have thousands, and nothing needs them.

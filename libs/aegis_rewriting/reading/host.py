@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from aegis.observations import Launch, TensorFacts
-from aegis_blue.reading import flow
-from aegis_blue.reading.modules import Module, Project, argument, names_in, parameters
-from aegis_blue.reading.phrases import tight
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.modules import Module, Project, argument, names_in, parameters
+from aegis_rewriting.reading.phrases import tight
 
 FILLED_WITH = ("empty", "zeros", "ones", "full")
 _FACTORIES = [form.format(word) for word in FILLED_WITH for form in ("{}", "{}_like", "new_{}")]
