@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from aegis.checks import CheckResult, gate
+from aegis.documents import did_you_mean
 from aegis.errors import BadInput
 from aegis.summaries import plural
 from aegis_cli import node_rendering
@@ -17,7 +18,6 @@ from aegis_cli.terminal import complain, show
 from aegis_fleet import collective, nodes
 from aegis_fleet.captures import save_capture
 from aegis_fleet.checks import CHECKS
-from aegis_fleet.documents import did_you_mean
 from aegis_fleet.inventory import NAME, Inventory, read_inventory
 from aegis_fleet.journal import Journal
 from aegis_fleet.nccl import Diagnosis, diagnose, read_logs

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from aegis.documents import read_text
 from aegis.errors import BadInput
 from aegis.log.record import first_problem
 from aegis.model import Model
-from aegis_fleet.documents import read_text
 from aegis_fleet.facts import Path as NetworkPath
 from aegis_fleet.onnode.survey import NO_KERNEL_LOG, gpu_errors_in, is_kernel_log
 from aegis_fleet.onnode.tree import read_tree

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from aegis_fleet.documents import Document, Section, read_document
+from aegis.documents import Document, Section, read_document
 from aegis_fleet.profiles import Profile
 
 MAX_HOSTS = 1024

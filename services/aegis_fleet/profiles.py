@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from aegis_fleet.documents import Section, did_you_mean, read_document
+from aegis.documents import Section, did_you_mean, read_document
 from aegis_fleet.facts import Fabric, Facts
 
 # The EFA installer's reservation, in pages of 2 MiB.

@@ -5,10 +5,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from aegis.checks import CheckResult, Gate
+from aegis.documents import read_text
 from aegis.errors import BadInput
 from aegis.log.record import first_problem
 from aegis.model import Model
-from aegis_fleet.documents import read_text
 from aegis_fleet.facts import Fabric, Facts
 
 MAX_REPORTS_BYTES = 256 * 2**20

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from aegis.documents import did_you_mean
 from aegis_fleet.cluster.objects import Json, Manifest, dig, entries, listed, table, tables
 from aegis_fleet.cluster.pods import Pods, pods_of
-from aegis_fleet.documents import did_you_mean
 
 DEPENDS_ON = "aegis/depends-on"
 ANNOTATIONS = (DEPENDS_ON, "config.kubernetes.io/depends-on")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from aegis.documents import Document, Key, read_document, read_documents
 from aegis.errors import BadInput, OverLimit
 from aegis_fleet.cluster.inventory import Inventory, read_inventory
 from aegis_fleet.cluster.objects import Manifest, dig, listed
 from aegis_fleet.cluster.spec import ClusterFile
-from aegis_fleet.documents import Document, Key, read_document, read_documents
 
 MAX_MANIFEST_BYTES = 16 * 2**20
 MAX_OBJECTS = 2000

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from aegis.documents import Document, did_you_mean, read_documents
 from aegis.errors import BadInput
 from aegis_fleet.cluster.objects import Json, dig, listed, table
-from aegis_fleet.documents import Document, did_you_mean, read_documents
 
 MAX_KUBECONFIG_BYTES = 16 * 2**20
 FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

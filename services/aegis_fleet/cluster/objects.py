@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
+from aegis.documents import Document, Key
 from aegis.errors import BadInput
 from aegis.model import sha256
-from aegis_fleet.documents import Document, Key
 
 Json = dict[str, Any]
 Step = Literal["reachable", "drivers", "plugins", "resources", "fabric", "operator", "benchmark", "workload"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from aegis.documents import did_you_mean
 from aegis.errors import BadInput, CannotCheck
 from aegis_fleet.cluster import refusals
 from aegis_fleet.cluster.api import Api, Refused
@@ -11,7 +12,6 @@ from aegis_fleet.cluster.objects import Json, Manifest, dig, entries, listed, ta
 from aegis_fleet.cluster.operators import OPERATED
 from aegis_fleet.cluster.ordering import Item
 from aegis_fleet.cluster.plan import Plan
-from aegis_fleet.documents import did_you_mean
 
 Change = Literal["create", "update", "none"]
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from lightkube.utils.quantity import parse_quantity
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
-from aegis_fleet.documents import Section
+from aegis.documents import Section
 
 MAX_NODES = 5000  # Kubernetes' own limit
 

@@ -1,7 +1,7 @@
 import pytest
 
+from aegis.documents import MAX_YAML_BYTES, Section, read_document, read_documents
 from aegis.errors import BadInput
-from aegis_fleet.documents import MAX_YAML_BYTES, Section, read_document, read_documents
 
 
 class Host(Section):
