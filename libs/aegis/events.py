@@ -24,6 +24,7 @@ from aegis.research import Research
 from aegis.sampling import Terrain
 from aegis.sources import Source
 from aegis.timing import Benchmark
+from aegis.tuning import Trial, Tuning
 
 Verdict = Literal["clean", "defective", "healed", "inconclusive"]
 Stage = Literal["parse", "compile", "witness", "differential", "proof", "benchmark"]
@@ -212,6 +213,22 @@ class PullRequestSettled(Event):
 
     def blobs(self) -> Iterable[str]:
         return filter(None, (self.diff,))
+
+
+class TrialFinished(Event):
+    authors = ("evolver", "fleet")  # a workload is tuned where the operator is, as the fleet's work is done
+    topic = "note"
+
+    trial: Trial
+
+
+class SearchFinished(Event):
+    """Its lineage says which generator gave what confirmed gain."""
+
+    authors = ("evolver", "fleet")
+    topic = "note"
+
+    tuning: Tuning
 
 
 class FleetRequested(Event):

@@ -25,7 +25,9 @@ from aegis.events import (
     Recalled,
     RunEnded,
     RunRequested,
+    SearchFinished,
     StepFailed,
+    TrialFinished,
 )
 
 MAX_EFFECT_CHARS = 200
@@ -70,6 +72,11 @@ def summary(event: Event) -> str:
             return "signed"
         case PullRequestSettled(pull_request=pull):
             return f"pull request {pull.status}: {pull.url or pull.message or pull.branch}"
+        case TrialFinished(trial=trial):
+            outcome = ", ".join(str(part) for part in (trial.status, trial.gain, trial.reason) if part)
+            return f"trial {trial.number}: {trial.change.removesuffix('.')}: {outcome}"
+        case SearchFinished():
+            return event.tuning.headline
         case FleetRequested():
             return f"{event.command} {event.subject}"
         case FleetInspected() | FleetChanged():

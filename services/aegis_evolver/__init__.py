@@ -1,0 +1,1 @@
+"""Searches for faster variants, one change at a time."""

@@ -1,0 +1,49 @@
+"""The proposals that wait for a trial, and what is known of each idea from its trials on other parents."""
+
+from dataclasses import dataclass, field
+from typing import Generic
+
+from aegis.tuning import Trial
+from aegis_evolver.search.lab import Offer, Proposal, V
+
+Source = tuple[int, str]  # a parent's number, and a generator
+
+
+@dataclass
+class _Shelf(Generic[V]):
+    proposals: list[Proposal[V]] = field(default_factory=list)
+    more: bool = True
+
+
+class Backlog(Generic[V]):
+    def __init__(self) -> None:
+        self._shelves: dict[Source, _Shelf[V]] = {}
+        self._gains: dict[str, float] = {}  # of each idea when it was last tried; 1 if it was no gain
+
+    def is_bare(self, source: Source) -> bool:
+        """Whether the generator has to be asked."""
+        shelf = self._shelf(source)
+        return shelf.more and not shelf.proposals
+
+    def stock(self, source: Source, offer: Offer[V]) -> None:
+        self._shelves[source] = _Shelf(list(offer.proposals), offer.more and bool(offer.proposals))
+
+    def peek(self, source: Source, *, leading: bool, repeats: bool) -> Proposal[V] | None:
+        """What gained elsewhere is carried over to the leader first. Other ideas get a second trial only as repeats."""
+        shelf = self._shelf(source)
+        ranked = sorted(shelf.proposals, key=lambda proposal: -self._gains.get(proposal.change, 1.0))
+        due = (
+            p for p in ranked if shelf.more or p.change not in self._gains or (leading and self._gains[p.change] > 1)
+        )
+        return next(due, ranked[0] if repeats and ranked else None)
+
+    def take(self, source: Source, proposal: Proposal[V]) -> None:
+        shelf = self._shelf(source)
+        shelf.proposals = [other for other in shelf.proposals if other is not proposal]
+        self._gains.setdefault(proposal.change, 1.0)
+
+    def learn(self, trial: Trial) -> None:
+        self._gains[trial.change] = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
+
+    def _shelf(self, source: Source) -> _Shelf[V]:
+        return self._shelves.setdefault(source, _Shelf())

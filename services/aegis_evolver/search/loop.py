@@ -1,0 +1,219 @@
+"""Trials in waves: choose, propose, check, time, learn.
+
+A wave's calls run side by side, but their answers are taken in order, so no decision depends on which came first.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Generic, TypeVar
+
+from aegis.errors import CannotCheck
+from aegis.tuning import BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
+from aegis_evolver.search.backlog import Backlog, Source
+from aegis_evolver.search.bandit import Bandit, Router
+from aegis_evolver.search.confirmation import confirm, rounds_for
+from aegis_evolver.search.gains import paired_gain, standing
+from aegis_evolver.search.lab import Candidate, Checked, Lab, Plan, V
+from aegis_evolver.search.population import Population, wander
+
+T = TypeVar("T")
+
+# Lenient, since a mistake here costs only time: nothing is claimed before it is confirmed.
+TRIAL_CONFIDENCE = 0.9
+# Rejects and duplicates are not counted as trials, so they need a bound of their own.
+CANDIDATES_PER_TRIAL = 10
+MAX_REASON_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[V]):
+    tuning: Tuning
+    trials: tuple[Trial, ...]
+    winner: Candidate[V] | None
+
+
+@dataclass(frozen=True)
+class _Slot(Generic[V]):
+    parent: Candidate[V]
+    generator: str
+    leading: bool
+    repeats: bool
+
+    @property
+    def source(self) -> Source:
+        return self.parent.number, self.generator
+
+
+async def search(lab: Lab[V], baseline: V, plan: Plan, router: Router | None = None) -> Outcome[V]:
+    root = Candidate(baseline)
+    checked = await lab.check(f"check-{BASELINE}", root)
+    if checked.problem:
+        raise CannotCheck(f"{plan.subject} cannot be tuned as it stands: {checked.problem}")
+    return await _Search(lab, plan, router or Bandit(plan.generators, plan.budget, plan.hints), root, checked).run()
+
+
+class _Search(Generic[V]):
+    def __init__(self, lab: Lab[V], plan: Plan, router: Router, root: Candidate[V], checked: Checked) -> None:
+        self._lab, self._plan, self._router, self._baseline = lab, plan, router, checked
+        self._rng = Random(plan.seed)
+        self._population = Population(root, checked.fingerprint)
+        self._backlog = Backlog[V]()
+        self._trials: list[Trial] = []
+        self._spent = Spent(seconds=checked.seconds)
+        self._bills = dict.fromkeys(plan.generators, Spent())
+        self._owed = dict.fromkeys(plan.generators, Spent())  # for offers, until the generator's next trial
+        self._offers = self._repeats = 0
+        self._timing_seconds = 0.0
+
+    async def run(self) -> Outcome[V]:
+        while not (stopped := self._limit()) and (slots := self._choose()):
+            await self._stock(slots)
+            await self._try(self._draw(slots))
+        done = await confirm(self._lab, self._plan, self._population.finalists())
+        tuning = Tuning(
+            subject=self._plan.subject,
+            budget=self._plan.budget,
+            spent=self._spent.plus(done.seconds),
+            stopped=stopped or "exhausted",
+            floor=self._plan.floor,
+            tallies=tuple(map(self._tally, self._plan.generators)),
+            costs=dict(self._baseline.costs),
+            lineage=done.lineage,
+            gain=done.gain,
+            before=done.before,
+            after=done.after,
+            dismissed=tuple(reason[:MAX_REASON_CHARS] for reason in done.dismissed),
+        )
+        return Outcome(tuning, tuple(self._trials), done.winner)
+
+    def _limit(self) -> Stop | None:
+        budget = self._plan.budget
+        if self._spent.trials >= budget.trials or len(self._trials) >= CANDIDATES_PER_TRIAL * budget.trials:
+            return "trials"
+        return "seconds" if self._spent.seconds + self._reserve() >= budget.seconds else None
+
+    def _reserve(self) -> float:
+        """The seconds that confirming the leader would take, at the pace so far."""
+        if not (finalists := self._population.finalists()):
+            return 0.0
+        pace = self._timing_seconds / (2 * self._plan.rounds * self._spent.trials)
+        return pace * len(finalists[0].lineage) * rounds_for(finalists[0], self._plan)
+
+    def _choose(self) -> list[_Slot[V]]:
+        parents = self._population.parents()
+        for repeats in (False, True)[: 1 + (self._repeats < self._plan.patience)]:
+            rows = [
+                [_Slot(parent, generator, parent is parents[0], repeats) for generator in self._plan.generators]
+                for parent in parents
+            ]
+            menus = [menu for row in rows if (menu := {slot.generator: slot for slot in row if self._is_open(slot)})]
+            if menus:
+                width = min(self._plan.width, self._plan.budget.trials - self._spent.trials)
+                chosen = [menus[wander(len(menus), self._rng)] for _ in range(width)]
+                return [menu[self._router.choose(list(menu), self._rng)] for menu in chosen]
+        return []
+
+    def _is_open(self, slot: _Slot[V]) -> bool:
+        if self._backlog.is_bare(slot.source):
+            return slot.generator not in self._plan.paid or self._spent.tokens < self._plan.budget.tokens
+        return self._backlog.peek(slot.source, leading=slot.leading, repeats=slot.repeats) is not None
+
+    async def _stock(self, slots: list[_Slot[V]]) -> None:
+        bare = list({slot.source: slot for slot in slots if self._backlog.is_bare(slot.source)}.values())
+        offers = await _together(
+            self._lab.propose(f"propose-{number}", slot.generator, slot.parent, tuple(self._trials))
+            for number, slot in enumerate(bare, self._offers)
+        )
+        self._offers += len(bare)
+        for slot, offer in zip(bare, offers, strict=True):
+            self._backlog.stock(slot.source, offer)
+            self._charge(slot.generator, offer.seconds, tokens=offer.tokens)
+            if offer.proposals:
+                self._owed[slot.generator] = self._owed[slot.generator].plus(offer.seconds, tokens=offer.tokens)
+            elif offer.tokens:
+                self._router.observe(slot.generator, 1.0, offer.seconds, offer.tokens, 0)
+
+    def _draw(self, slots: list[_Slot[V]]) -> list[Candidate[V]]:
+        wave: list[Candidate[V]] = []
+        for slot in slots:
+            if proposal := self._backlog.peek(slot.source, leading=slot.leading, repeats=slot.repeats):
+                self._backlog.take(slot.source, proposal)
+                self._repeats += slot.repeats
+                number = len(self._trials) + len(wave) + 1
+                wave.append(
+                    Candidate(proposal.variant, number, slot.parent, slot.generator, proposal.layer, proposal.change)
+                )
+        return wave
+
+    async def _try(self, wave: list[Candidate[V]]) -> None:
+        checks = await _together(self._lab.check(f"check-{candidate.number}", candidate) for candidate in wave)
+        gated = [self._gate(candidate, checked) for candidate, checked in zip(wave, checks, strict=True)]
+        timed = await _together(map(self._time, wave, gated))
+        for candidate, before, trial in zip(wave, gated, timed, strict=True):
+            counted = int(before.status == "untimed")
+            self._timing_seconds += trial.seconds - before.seconds
+            self._charge(trial.generator, trial.seconds, trials=counted)
+            owed, self._owed[trial.generator] = self._owed[trial.generator], Spent()
+            await self._learn(
+                candidate,
+                trial.model_copy(update={"seconds": trial.seconds + owed.seconds, "tokens": owed.tokens}),
+                counted,
+            )
+
+    def _gate(self, candidate: Candidate[V], checked: Checked) -> Trial:
+        status: Status = "untimed"
+        if reason := checked.problem:
+            status = "rejected"
+        elif (twin := self._population.twin(candidate, checked.fingerprint)) is not None:
+            status, reason = "duplicate", f"the same as {'the baseline' if twin == BASELINE else f'trial {twin}'}"
+        return Trial(
+            number=candidate.number,
+            parent=candidate.lineage[-2].number,
+            generator=candidate.generator,
+            layer=candidate.layer,
+            change=candidate.change,
+            status=status,
+            reason=reason[:MAX_REASON_CHARS],
+            costs=dict(checked.costs),
+            seconds=checked.seconds,
+        )
+
+    async def _time(self, candidate: Candidate[V], trial: Trial) -> Trial:
+        if trial.status != "untimed" or not self._plan.rounds:
+            return trial
+        times = await self._lab.time(f"time-{trial.number}", candidate.lineage[-2:], self._plan.rounds, fresh=False)
+        trial = trial.model_copy(update={"seconds": trial.seconds + times.seconds})
+        if times.problem:
+            return trial.model_copy(update={"status": "rejected", "reason": times.problem[:MAX_REASON_CHARS]})
+        gain = paired_gain(times.arms[0], times.arms[1], TRIAL_CONFIDENCE)
+        return trial.model_copy(update={"status": standing(gain, self._plan.floor), "gain": gain})
+
+    async def _learn(self, candidate: Candidate[V], trial: Trial, counted: int) -> None:
+        gain = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
+        if gain > 1:
+            self._repeats = 0
+        self._trials.append(trial)
+        self._population.admit(candidate, trial)
+        self._backlog.learn(trial)
+        self._router.observe(trial.generator, gain, trial.seconds, trial.tokens, counted)
+        await self._lab.record(f"trial-{trial.number}", trial)
+
+    def _charge(self, generator: str, seconds: float, trials: int = 0, tokens: int = 0) -> None:
+        self._spent = self._spent.plus(seconds, trials, tokens)
+        self._bills[generator] = self._bills[generator].plus(seconds, trials, tokens)
+
+    def _tally(self, generator: str) -> Tally:
+        own = [trial.status for trial in self._trials if trial.generator == generator]
+        return Tally(generator=generator, spent=self._bills[generator], proposed=len(own), faster=own.count("faster"))
+
+
+async def _together(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """If one fails, none outlives the call."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(call) for call in calls]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
