@@ -1,0 +1,104 @@
+"""People, accounts, cloud resources and devices."""
+
+import re
+from collections.abc import Iterator
+
+from aegis_knowledge.scrubbing.addresses import HEX
+from aegis_knowledge.scrubbing.hosts import NAME, is_host
+from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, Span, after, before, label, rule
+from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, FILE_ENDINGS, ORDINARY, ROLES
+
+_UUID = rf"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"
+_WORD = r"(?u:\w[\w-]{0,63}+(?:\.\w[\w-]{0,63}+){0,3}+)"
+_AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?:[\w.+-]|(?<=[a-zA-Z])'(?=[a-zA-Z]{{2,32}}@))*+)@(?P<host>{NAME})")
+# Digests, versions, branches, symbol versions, veth peers and metrics.
+_NOT_A_HOST = re.compile(
+    r"sha\d+|v?\d+(?:\.\w+)?(?:\.\w+)?|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|.{1,2}|.*\.T"
+)
+_LOGIN_LEAD = re.compile(r"\b(?:ssh|scp|sftp|rsync)\b")
+_AWS_RESOURCES = (
+    "i|ami|vpc|vpce|subnet|sg|sgr|eni|eni-attach|vol|snap|igw|nat|rtb|acl|eipalloc|pcx|tgw|lt|cr|cb|cbo|pg|fs|fsap|fsmt"
+)
+
+
+def _logins(text: str) -> Iterator[Span]:
+    """E-mail addresses and `user@host`."""
+    for match in _AT.finditer(text):
+        user, host = match["user"], match["host"]
+        ending = host.rpartition(".")[2] if "." in host else ""
+        is_address = host.count(".") == 3 and host.replace(".", "").isdigit()
+        if user == "git" or (not is_address and (ending in FILE_ENDINGS or _NOT_A_HOST.fullmatch(host))):
+            continue
+        if host.partition(".")[0] in CODE_ROOTS and not is_host(host) and not ending.startswith(("com", "org")):
+            continue
+        lead = before(match)
+        if ending.isalpha() and not (_LOGIN_LEAD.search(lead) or lead.endswith((":", "/")) or after(match)[:1] == ":"):
+            yield Span(match.start("user"), match.end(), "email")
+            continue
+        yield Span(*match.span("user"), "user")
+        if is_host(host):
+            yield Span(*match.span("host"), "host")
+        elif ending and lead.endswith(":") and "//" not in lead:
+            yield Span(match.start("user"), match.end(), "email")
+
+
+def _is_person(match: Match) -> bool:
+    name = match["user"].lower()
+    is_code = after(match).startswith(("(", "[")) or ("." in name and name.partition(".")[0] in CODE_ROOTS)
+    return name not in ORDINARY and name != "root" and not name[0].isdigit() and not is_code
+
+
+def _is_named(match: Match) -> bool:
+    """`Account: larkspur` is, and "take into account: the mask" is not."""
+    value = match["account"]
+    is_prose = value.isalpha() and match[0].endswith(" " + value) and re.match(r" [a-z]|\(", after(match))
+    return value.lower() not in ROLES and len(value) > 2 and not is_prose
+
+
+def _has_digit(match: Match) -> bool:
+    return any(map(str.isdigit, match[match.lastgroup or 0]))
+
+
+RULES: list[Rule] = [
+    _logins,
+    rule(
+        r"(?:/(?:home\d?|homes|Users|users?|people|scratch)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
+        rf"|/(?:torchinductor_|pytest-of-)|(?<![\w/])~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
+        lambda match: match["user"].rpartition(".")[2] not in FILE_ENDINGS or "." not in match["user"],
+    ),
+    rule(rf"/(?:fsx|lustre|gpfs|nfs)/(?P<user>{_WORD})/", lambda match: match["user"] not in {*ROLES, "home", "users"}),
+    rule(
+        rf"(?:{label('user(?:[_ -]?(?:name|id))?|logname|login|owner|author|pguser')}{IS}|--username ++"
+        rf"|(?:password|publickey|opened|closed) for (?:invalid )?(?:user )?(?=\S{{1,64}} (?:from|by))"
+        rf"|{START}(?:as user |[Uu]ser (?={QUOTE})|sudo -u |ssh -l |[ug]id=\d++\())"
+        rf"(?:{QUOTE})?(?P<user>{_WORD})(?![:=])",
+        _is_person,
+    ),
+    rule(r"(?P<account>arn:aws[a-z-]{0,16}:[\w-]{1,64}:[\w-]{0,32}:(?:\d{12})?:[\w/:.@+=*-]*[\w*])"),
+    # Twelve digits are also a count of bytes, so they need a label.
+    rule(
+        rf"{label('account|acct|owner|aws')}\D{{1,24}}+"
+        rf"(?P<account>\d{{12}}|\d{{4}}-\d{{4}}-\d{{4}}){END}(?! ?(?:bytes?|B)\b)"
+    ),
+    rule(
+        rf"(?:{label('account(?:[_ -]?(?:id|name))?|(?:project|tenant|subscription|org|organi[sz]ation)[_ -]?id')}{IS}"
+        rf"|{label('project|bucket')}=|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
+        _is_named,
+    ),
+    rule(rf"{START}(?:projects|resourceGroups)/(?P<account>{_WORD})/(?:zones|regions|locations|providers)/"),
+    rule(rf"{START}(?:s3a?|gs|az|abfss?)://(?P<account>{_WORD})"),
+    rule(rf"{START}(?P<id>(?:{_AWS_RESOURCES})-(?:[0-9a-f]{{17}}|[0-9a-f]{{8}})){END}"),
+    # Nebius writes a resource's type, a region's code and a random part; Oracle's start with `ocid1`.
+    rule(rf"{START}(?P<id>[a-z][a-z0-9]{{2,31}}-[a-z]\d\d[a-z0-9]{{14,20}}|ocid1\.[\w.-]{{16,}}+){END}"),
+    rule(rf"{START}(?:(?P<device>(?:GPU|MIG)-{HEX}{{8}}(?:-{HEX}{{4,12}}){{0,4}})|(?P<id>{_UUID})){END}"),
+    rule(
+        rf"{label('(?:instance|machine|boot|container|cluster|vm|host)[_ -]?id|uuid')}"
+        rf"(?:{IS}| ++)(?:{QUOTE})?(?P<id>[A-Za-z0-9][\w-]{{7,127}}+)",
+        _has_digit,
+    ),
+    rule(
+        rf"{label('serial(?:[_ -]?(?:number|num|no))?|s/n|sn|pdi|(?:asset|service)[_ -]?tag')}"
+        rf"(?:{IS}|\.?(?: is)? ++#?)(?:{QUOTE})?(?P<device>[A-Za-z0-9][A-Za-z0-9-]{{5,63}}+)",
+        _has_digit,
+    ),
+]

@@ -1,0 +1,48 @@
+"""The text as rules read it: colour codes and escapes must neither hide a value nor become part of one."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+from aegis_knowledge.scrubbing.rules import HIDDEN, PLACEHOLDER, Rule, Span
+
+_COLOUR = r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e)|\^\[|#033)\[[0-9;]{0,32}[A-Za-z]"
+# A doubled backslash is matched so that it is stepped over. `C:\Users\nadia` holds no line break.
+_GAP = re.compile(rf"{_COLOUR}|\\\\|\\(?<!Users\\)(?:[nrt]|u00[0-3][0-9a-fA-F])")
+_ENCODED = re.compile(rf"{_COLOUR}|%(?P<code>0[9AaDd]|[23][0-9A-Fa-f]|40|5[BbDd])|\\(?=/)")
+
+
+def find(rules: Iterable[Rule], text: str) -> Iterator[Span]:
+    """What `rules` find in `text`, read both as it stands and as a terminal or a URL parser would show it."""
+    text = PLACEHOLDER.sub(lambda match: HIDDEN * len(match[0]), text)
+    plain, decoded = _spaced(text), _Decoded(text) if _ENCODED.search(text) else None
+    for rule in rules:
+        yield from _unhidden(rule, plain)
+        if decoded:
+            for start, end, kind in _unhidden(rule, decoded.text):
+                yield Span(decoded.origin(start), decoded.origin(end - 1) + 1, kind)
+
+
+def _unhidden(rule: Rule, text: str) -> Iterator[Span]:
+    return (span for span in rule(text) if text[span.start : span.end].strip(HIDDEN + " \r\n"))
+
+
+def _spaced(text: str) -> str:
+    return _GAP.sub(lambda match: match[0] if match[0] == "\\\\" else " " * len(match[0]), text)
+
+
+class _Decoded:
+    """A text without its colour codes and percent-encoding, which knows where each character came from."""
+
+    def __init__(self, text: str) -> None:
+        self._positions, self._shifts = [0], [0]
+        self.text = _spaced(_ENCODED.sub(self._decode, text))
+
+    def origin(self, position: int) -> int:
+        return position + self._shifts[bisect_right(self._positions, position) - 1]
+
+    def _decode(self, match: re.Match[str]) -> str:
+        character = chr(int(match["code"], 16)) if match["code"] else ""
+        self._shifts.append(self._shifts[-1] + len(match[0]) - len(character))
+        self._positions.append(match.end() - self._shifts[-1])
+        return character
