@@ -99,9 +99,14 @@ class Placement:
         return cls(folder, paths)
 
 
+def encoding_of(data: bytes) -> str:
+    """The codec that writes a file back as it was, with its BOM if it had one."""
+    return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+
+
 def decode(data: bytes) -> str:
     """The text of a Python file, by its BOM or coding line. Line endings are left as they are."""
-    return data.decode(tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+    return data.decode(encoding_of(data))
 
 
 def parse(name: str, data: bytes) -> ast.Module:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from aegis import sources
+from aegis.sources import encoding_of
 from aegis_rewriting.edits import Candidate, Splice
-from aegis_rewriting.reading.modules import encoding_of
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from aegis import sources
 from aegis.events import Briefed, PatchRejected
 from aegis.findings import Finding
 from aegis.observations import Site
-from aegis_blue.model_edits import Files, Patch, patch_shape
 from aegis_models import Question, material
+from aegis_models.edits import Files, Patch, patch_shape
 
 MAX_DIFF = 8 * 2**10
 

@@ -14,9 +14,9 @@ from aegis.model import Model
 from aegis.outside import one_line
 from aegis.runtime import Run
 from aegis.sources import Source
-from aegis_blue import model_edits, model_question
-from aegis_blue.model_edits import Files, Patch, Unusable
-from aegis_models import Council, Question, cross_check, material
+from aegis_blue import model_question
+from aegis_models import Council, Question, cross_check, edits, material
+from aegis_models.edits import Files, Patch, Unusable
 
 JOINT_TURNS = 2
 MAX_SENTENCE = 240
@@ -48,17 +48,17 @@ class Handover(Model):
 class _Desk:
     def __init__(self, original: Files, rejected: Sequence[Files]) -> None:
         self._original = original
-        self._rejected = {model_edits.meaning(original, files) for files in rejected}
+        self._rejected = {edits.meaning(original, files) for files in rejected}
 
     def files(self, patch: Patch) -> dict[str, bytes]:
-        files = model_edits.patched(self._original, patch)
-        if model_edits.meaning(self._original, files) in self._rejected:
+        files = edits.patched(self._original, patch)
+        if edits.meaning(self._original, files) in self._rejected:
             raise Unusable("the gate has rejected the same patch before")
         return files
 
     def meaning(self, patch: Patch) -> Hashable | None:
         try:
-            return model_edits.meaning(self._original, self.files(patch))
+            return edits.meaning(self._original, self.files(patch))
         except Unusable:
             return None
 

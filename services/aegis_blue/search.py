@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+from aegis import panel
 from aegis.cases import Case
 from aegis.events import Briefed
 from aegis.observations import Outcome
-from aegis_blue import libraries, panel, rules
+from aegis_blue import rules
 from aegis_blue.bench import ANYTHING, FLAWLESS, Bench, Trial
 from aegis_blue.scene import Scene
+from aegis_rewriting import libraries
 from aegis_rewriting.drafts import Draft
 from aegis_rewriting.reading.modules import Project
 

@@ -7,6 +7,7 @@ So a wrong guess is replaced, and never patched over. Where the rules give up, m
 from collections.abc import Sequence
 from functools import partial
 
+from aegis import panel
 from aegis.events import (
     AttackFinished,
     Briefed,
@@ -20,7 +21,7 @@ from aegis.events import (
 from aegis.jobs import Executed
 from aegis.runtime import Run, Service
 from aegis.sources import Source
-from aegis_blue import model_turns, panel, reasons, speed
+from aegis_blue import model_turns, reasons, speed
 from aegis_blue.bench import Bench
 from aegis_blue.model_turns import Handover
 from aegis_blue.search import Search, baseline

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aegis.observations import Site
-from aegis_blue.model_edits import Edit, Patch, Unusable, patched
 from aegis_models import material
+from aegis_models.edits import Edit, Patch, Unusable, patched
 
 SOURCE = b"def f(x):  \n    # Twice.\n    y = x * 3\n\x0c\n    return y\n"
 

@@ -8,9 +8,9 @@ from pydantic import Field, create_model
 
 from aegis.advice import Exchange, exchanges
 from aegis.events import PatchProposed, PatchRejected
-from aegis_blue import model_edits, model_turns
+from aegis_blue import model_turns
 from aegis_cli.embedded import Embedded
-from aegis_models import Question, client
+from aegis_models import Question, client, edits
 from aegis_models.budget import Allowance
 from aegis_models.provider import Terms
 from aegis_red import service as red
@@ -47,9 +47,9 @@ class BlueAsks(Embedded):
 def test_the_gate_rejects_a_small_model_s_nonsense(llama, configure, run, tmp_path, monkeypatch):
     # It would repeat itself until it was cut off, so the schema that the server enforces is given an end.
     short = (str, Field(max_length=24))
-    monkeypatch.setattr(model_edits, "Edit", create_model("Edit", __base__=model_edits.Edit, text=short))
-    monkeypatch.setattr(model_edits, "Patch", create_model("Patch", __base__=model_edits.Patch, summary=short))
-    monkeypatch.setattr(model_edits, "MAX_EDITS", 1)
+    monkeypatch.setattr(edits, "Edit", create_model("Edit", __base__=edits.Edit, text=short))
+    monkeypatch.setattr(edits, "Patch", create_model("Patch", __base__=edits.Patch, summary=short))
+    monkeypatch.setattr(edits, "MAX_EDITS", 1)
     monkeypatch.setattr(model_turns, "JOINT_TURNS", 1)
     configure("smollm2", url=llama, key="", reply_tokens=256)
     finished = run("heal", double(tmp_path, SMALL, ("x * 2, mask", "x * x, mask")), BlueAsks)

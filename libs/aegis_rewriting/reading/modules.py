@@ -1,9 +1,7 @@
 """A source file as text and as a tree, and the way between the two."""
 
 import ast
-import io
 import re
-import tokenize
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -166,11 +164,6 @@ class Project:
                 return home, function
             dotted = home.imports.get(name, "")
         return None
-
-
-def encoding_of(data: bytes) -> str:
-    """The codec that writes a file back as it was, with its BOM if it had one."""
-    return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
 
 
 def argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:

@@ -11,9 +11,9 @@ from pydantic import Field, create_model
 
 from aegis import sources
 from aegis.errors import BadInput
-from aegis_models import Shape
+from aegis.sources import encoding_of
 from aegis_models.material import lines_of
-from aegis_rewriting.reading.modules import encoding_of
+from aegis_models.questions import Shape
 
 MAX_EDITS = 16
 MAX_NEW_LINES = 200

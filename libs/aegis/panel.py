@@ -18,8 +18,8 @@ MODEST_VOLUME = 2**16
 def choose(witnesses: Sequence[Case], attacks: Sequence[Outcome]) -> list[Case]:
     """The witnesses, then other failing cases, then passing ones that a repair could break."""
     ran = [outcome for outcome in attacks if outcome.device == "cpu" and outcome.status == "ran"]
-    failing = _varied([outcome for outcome in ran if outcome.symptoms])[:MAX_FAILING]
-    passing = _varied([outcome for outcome in ran if not outcome.symptoms])[:MAX_PASSING]
+    failing = varied([outcome for outcome in ran if outcome.symptoms])[:MAX_FAILING]
+    passing = varied([outcome for outcome in ran if not outcome.symptoms])[:MAX_PASSING]
     return distinct([*witnesses, *failing, *passing])
 
 
@@ -28,7 +28,7 @@ def character(case: Case) -> tuple[object, ...]:
     return case.layout, case.values, case.trials, *(label for label in case.dims.values() if type(label) is not int)
 
 
-def _varied(outcomes: Sequence[Outcome]) -> list[Case]:
+def varied(outcomes: Sequence[Outcome]) -> list[Case]:
     """Takes turns among the kinds of case, so that the first few differ as much as they can."""
     kinds: dict[tuple[object, ...], dict[tuple[object, ...], list[Case]]] = {}
     for outcome in sorted(outcomes, key=_telling):
