@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from aegis_sandbox.jail import landlock, linux, scratch, wire
+from aegis import processes
+from aegis_sandbox.jail import landlock, scratch, wire
 
 OUT_OF_MEMORY_CODE = 251
 """The exit code for an uncaught MemoryError, which is how RLIMIT_DATA shows itself."""
@@ -63,7 +64,7 @@ class Child:
 
     def _leave_zygote(self) -> None:
         os.setsid()
-        linux.adopt_orphans()  # so that a daemon which it starts still counts against its limits
+        processes.adopt_orphans()  # so that a daemon which it starts still counts against its limits
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(self.output_fd, 1)

@@ -15,7 +15,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
-from aegis_sandbox.jail import bubblewrap, linux, namespaces, output, processes, scratch, view, wire
+from aegis import processes
+from aegis_sandbox.jail import bubblewrap, linux, namespaces, output, scratch, view, wire
 from aegis_sandbox.jail.launch import Launch
 from aegis_sandbox.jail.values import Isolation
 
@@ -101,7 +102,7 @@ class Keeper:
 
 def main(orders: str) -> None:
     launch = Launch.from_json(orders)
-    linux.adopt_orphans()
+    processes.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # a caller that ignores it passes that on, and waiting would fail
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with socket.socket(fileno=launch.control_fd) as control:

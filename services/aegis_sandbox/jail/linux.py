@@ -36,7 +36,6 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_CAPBSET_READ = 23
 _PR_CAPBSET_DROP = 24
-_PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -113,10 +112,6 @@ def forbid_new_privileges() -> None:
 def forbid_inspection() -> None:
     """No core dump, and no ptrace or /proc/PID/mem from a process of the same user. Forks inherit it."""
     _prctl(_PR_SET_DUMPABLE, 0)
-
-
-def adopt_orphans() -> None:
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def die_with_parent() -> None:

@@ -5,7 +5,8 @@ import signal
 import socket
 from dataclasses import dataclass
 
-from aegis_sandbox.jail import processes, wire
+from aegis import processes
+from aegis_sandbox.jail import wire
 from aegis_sandbox.jail.child import OUT_OF_MEMORY_CODE
 from aegis_sandbox.jail.output import Recorder
 from aegis_sandbox.jail.values import Cause

@@ -19,7 +19,8 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn, cast
 
-from aegis_sandbox.jail import linux, processes, scratch, wire
+from aegis import processes
+from aegis_sandbox.jail import linux, scratch, wire
 from aegis_sandbox.jail.child import Child
 from aegis_sandbox.jail.output import Recorder
 from aegis_sandbox.jail.values import Isolation
@@ -135,7 +136,7 @@ class Zygote:
 
 def main(entry_name: str, isolation: str, root: str, control_fd: str, keeper_fd: str) -> NoReturn:
     linux.forbid_inspection()
-    linux.adopt_orphans()
+    processes.adopt_orphans()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 does receive the signals that it has a handler for
     for descriptor in (control_fd, keeper_fd):
         os.set_inheritable(int(descriptor), False)

@@ -1,5 +1,6 @@
 """Finds, measures and kills trees of processes, through /proc."""
 
+import ctypes
 import os
 import re
 import signal
@@ -14,6 +15,7 @@ from pathlib import Path
 KILL_TIMEOUT_S = 20
 KILL_PAUSE_S = 0.002
 
+_PR_SET_CHILD_SUBREAPER = 36
 _RESIDENT_KIB = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 
 
@@ -52,6 +54,12 @@ def resident_bytes(pid: int) -> int:
             threads = (_RESIDENT_KIB.findall(_read(task / "status")) for task in Path(f"/proc/{pid}/task").iterdir())
             sizes = next(filter(None, threads), [])
     return 1024 * sum(map(int, sizes))
+
+
+def adopt_orphans() -> None:
+    # A variadic function reads whole registers, and ctypes would pass an int as half of one.
+    if ctypes.CDLL(None, use_errno=True).prctl(*map(ctypes.c_long, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), f"adopting orphans: {os.strerror(ctypes.get_errno())}")
 
 
 def kill_group(leader: int) -> None:
