@@ -231,6 +231,23 @@ class SearchFinished(Event):
     tuning: Tuning
 
 
+class WorkloadRan(Event):
+    """One round of a workload's command: a run of it for each candidate."""
+
+    authors = ("fleet",)
+    topic = "note"
+
+    summary: str
+    seconds: float
+    problem: str = ""
+    times: tuple[float, ...] = ()  # the metrics, or for a rate their inverses; none if the round only checks
+    drifts: tuple[float, ...] = ()  # how far each run's check strayed from the baseline's
+    curve: Digest | None = None  # the values of the baseline's check, as JSON
+
+    def blobs(self) -> Iterable[str]:
+        return filter(None, (self.curve,))
+
+
 class FleetRequested(Event):
     """Begins a run of the fleet, which acts where the operator is. No credential is in any of its events."""
 

@@ -28,6 +28,7 @@ from aegis.events import (
     SearchFinished,
     StepFailed,
     TrialFinished,
+    WorkloadRan,
 )
 
 MAX_EFFECT_CHARS = 200
@@ -77,6 +78,8 @@ def summary(event: Event) -> str:
             return f"trial {trial.number}: {trial.change.removesuffix('.')}: {outcome}"
         case SearchFinished():
             return event.tuning.headline
+        case WorkloadRan():
+            return ": ".join(filter(None, (event.summary, event.problem or ", ".join(f"{t:.4g}" for t in event.times))))
         case FleetRequested():
             return f"{event.command} {event.subject}"
         case FleetInspected() | FleetChanged():

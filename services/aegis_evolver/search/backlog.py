@@ -19,6 +19,7 @@ class Backlog(Generic[V]):
     def __init__(self) -> None:
         self._shelves: dict[Source, _Shelf[V]] = {}
         self._gains: dict[str, float] = {}  # of each idea when it was last tried; 1 if it was no gain
+        self._proven: set[str] = set()  # the ideas that ever gained
 
     def is_bare(self, source: Source) -> bool:
         """Whether the generator has to be asked."""
@@ -32,10 +33,11 @@ class Backlog(Generic[V]):
         """What gained elsewhere is carried over to the leader first. Other ideas get a second trial only as repeats."""
         shelf = self._shelf(source)
         ranked = sorted(shelf.proposals, key=lambda proposal: -self._gains.get(proposal.change, 1.0))
+        again = (p for p in ranked if repeats and (leading or p.change not in self._proven))
         due = (
             p for p in ranked if shelf.more or p.change not in self._gains or (leading and self._gains[p.change] > 1)
         )
-        return next(due, ranked[0] if repeats and ranked else None)
+        return next(due, next(again, None))
 
     def take(self, source: Source, proposal: Proposal[V]) -> None:
         shelf = self._shelf(source)
@@ -44,6 +46,8 @@ class Backlog(Generic[V]):
 
     def learn(self, trial: Trial) -> None:
         self._gains[trial.change] = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
+        if trial.status == "faster":
+            self._proven.add(trial.change)
 
     def _shelf(self, source: Source) -> _Shelf[V]:
         return self._shelves.setdefault(source, _Shelf())

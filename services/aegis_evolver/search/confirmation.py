@@ -30,13 +30,15 @@ def rounds_for(finalist: Candidate[V], plan: Plan) -> int:
     return max(plan.confirming_rounds, fewest_rounds(_confidence(finalist)))
 
 
-async def confirm(lab: Lab[V], plan: Plan, finalists: Sequence[Candidate[V]]) -> Confirmation[V]:
-    """The first finalist that holds up, less any last steps that do not."""
+async def confirm(lab: Lab[V], plan: Plan, finalists: Sequence[Candidate[V]], seconds: float) -> Confirmation[V]:
+    """The first finalist that holds up, less any last steps that do not. The first is heard however late it is."""
     result = Confirmation[V]()
     for finalist in finalists[:FINALISTS]:
         if not (problem := await _confirm(lab, plan, finalist, result)):
             break
         result.dismissed.append(f"Trial {finalist.number}: {problem}")
+        if result.seconds >= seconds:
+            break
     return result
 
 

@@ -71,7 +71,8 @@ class _Search(Generic[V]):
         while not (stopped := self._limit()) and (slots := self._choose()):
             await self._stock(slots)
             await self._try(self._draw(slots))
-        done = await confirm(self._lab, self._plan, self._population.finalists())
+        left = self._plan.budget.seconds - self._spent.seconds
+        done = await confirm(self._lab, self._plan, self._population.finalists(), left)
         tuning = Tuning(
             subject=self._plan.subject,
             budget=self._plan.budget,
@@ -104,16 +105,21 @@ class _Search(Generic[V]):
     def _choose(self) -> list[_Slot[V]]:
         parents = self._population.parents()
         for repeats in (False, True)[: 1 + (self._repeats < self._plan.patience)]:
-            rows = [
-                [_Slot(parent, generator, parent is parents[0], repeats) for generator in self._plan.generators]
-                for parent in parents
-            ]
-            menus = [menu for row in rows if (menu := {slot.generator: slot for slot in row if self._is_open(slot)})]
-            if menus:
+            if menus := self._menus(parents, repeats):
                 width = min(self._plan.width, self._plan.budget.trials - self._spent.trials)
                 chosen = [menus[wander(len(menus), self._rng)] for _ in range(width)]
                 return [menu[self._router.choose(list(menu), self._rng)] for menu in chosen]
         return []
+
+    def _menus(self, parents: list[Candidate[V]], repeats: bool) -> list[dict[str, _Slot[V]]]:
+        """For each parent that has any, the generators with something to try."""
+        menus: list[dict[str, _Slot[V]]] = []
+        for parent in parents:
+            # What could be tried on the leader is, so that no winner carries a change that it never needed.
+            taken = menus[0] if menus and self._population.is_stepping_stone(parent) else {}
+            slots = (_Slot(parent, name, not menus, repeats) for name in self._plan.generators if name not in taken)
+            menus.append({slot.generator: slot for slot in slots if self._is_open(slot)})
+        return [menu for menu in menus if menu]
 
     def _is_open(self, slot: _Slot[V]) -> bool:
         if self._backlog.is_bare(slot.source):

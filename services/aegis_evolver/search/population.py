@@ -47,6 +47,9 @@ class Population(Generic[V]):
             best.setdefault(member.niche, member.candidate)
         return list(best.values())[:SIZE]
 
+    def is_stepping_stone(self, candidate: Candidate[V]) -> bool:
+        return candidate.parent is not None and not self._members[candidate.number].faster
+
     def finalists(self) -> list[Candidate[V]]:
         return [member.candidate for member in self._ranked() if member.faster and member.score > 1]
 
