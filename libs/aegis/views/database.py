@@ -1,8 +1,9 @@
 """The read models' database, SQLite or PostgreSQL: connecting, and keeping its schema current."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from aegis.errors import BadInput, Corrupted, Unavailable
 from aegis.locks import exclusive
-from aegis.views.tables import METADATA, REVISION
+from aegis.views.tables import METADATA, PROGRESS, REVISION
 
 VERSIONS = sa.Table("aegis_version", sa.MetaData(), sa.Column("version_num", sa.Text))
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -24,8 +25,30 @@ class MissingTable(Unavailable):
     """The next query makes the tables anew."""
 
 
+@dataclass(frozen=True)
+class Schema:
+    metadata: sa.MetaData
+    progress: sa.Table  # one row: how far into the log the other tables reach
+    versions: sa.Table
+    revision: str
+    upgrade: Callable[[sa.Connection], None]
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command  # Slow to import, and seldom needed.
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+VIEWS = Schema(METADATA, PROGRESS, VERSIONS, REVISION, _upgrade)
+
+
 class Database:
-    def __init__(self, location: str | Path) -> None:
+    def __init__(self, location: str | Path, schema: Schema = VIEWS) -> None:
+        self.schema = schema
         url = sa.URL.create("sqlite", database=str(location)) if isinstance(location, Path) else _parse(location)
         self._file = Path(url.database or "") if url.drivername == "sqlite" else None
         self._name = self._file or url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
@@ -48,16 +71,18 @@ class Database:
             raise Corrupted(f"{reason} `aegis log rebuild` makes them anew.") from None
 
     def migrate(self, *, from_scratch: bool = False) -> None:
+        schema = self.schema
         with self._alone(from_scratch) as connection:
             if from_scratch:
-                METADATA.drop_all(connection)
-                VERSIONS.drop(connection, checkfirst=True)
-            known = sa.inspect(connection).has_table(VERSIONS.name)
-            found = connection.scalar(VERSIONS.select()) if known else None
-            if found and found > REVISION:
-                raise Corrupted(f"{self._name} has schema {found}, and this Aegis knows {REVISION}. Upgrade Aegis.")
-            if found != REVISION:
-                _upgrade(connection)
+                schema.metadata.drop_all(connection)
+                schema.versions.drop(connection, checkfirst=True)
+            known = sa.inspect(connection).has_table(schema.versions.name)
+            found = connection.scalar(schema.versions.select()) if known else None
+            if found and found > schema.revision:
+                knows = f"this Aegis knows {schema.revision}"
+                raise Corrupted(f"{self._name} has schema {found}, and {knows}. Upgrade Aegis.")
+            if found != schema.revision:
+                schema.upgrade(connection)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -103,12 +128,3 @@ def _parse(text: str) -> sa.URL:
 def _relax(connection: sqlite3.Connection, _: object) -> None:
     # What a power cut takes from here is read from the log again.
     connection.execute("PRAGMA synchronous = NORMAL")
-
-
-def _upgrade(connection: sa.Connection) -> None:
-    from alembic import command  # Slow to import, and seldom needed.
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
