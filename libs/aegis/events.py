@@ -16,7 +16,7 @@ from aegis.checks import CheckResult
 from aegis.coverage import Coverage
 from aegis.findings import Finding
 from aegis.hardware import Gpu
-from aegis.lessons import Hint
+from aegis.lessons import Hint, Lesson, Name
 from aegis.model import Digest, Model
 from aegis.observations import Device
 from aegis.pulls import Destination, PullRequest
@@ -106,6 +106,22 @@ class Recalled(Event):
     cases: tuple[Case, ...]
 
 
+class LessonsRequested(Event):
+    """Asks knowledge which lessons apply: to the source, or once there are findings, to those."""
+
+    authors = ("oracle", "blue")
+    topic = "recall"
+
+    gpu: Gpu
+    contract: Contract
+
+
+class LessonsRecalled(Event):
+    authors = ("knowledge", "fleet")  # the fleet reads the lessons where it acts
+
+    hints: tuple[Hint, ...]
+
+
 class JobRequested(Event):
     authors = ("oracle", "red", "blue", "verifier")
     topic = "job"
@@ -155,6 +171,7 @@ class PatchProposed(Event):
     source: Source
     repairs: tuple[str, ...]  # what was changed, a sentence each
     author: str = "rules"  # or the model that wrote it
+    rules: tuple[str, ...] = ()  # those that made it
 
     def blobs(self) -> Iterable[str]:
         return (*self.source.files.values(), *(file.original for file in self.source.installed.values()))
@@ -319,6 +336,40 @@ class FleetFinished(Event):
     verdict: Verdict  # healed if it passed after a change
     message: str = ""
     exit_code: int
+
+
+class Curated(Event):
+    """A person's decision about lessons. It is all of its run but the seal, and its text has been scrubbed."""
+
+    authors = ("gateway",)
+    topic = "curation"
+
+
+class LessonsAdded(Curated):
+    lessons: Digest  # a JSON list
+    count: int
+
+    def blobs(self) -> Iterable[str]:
+        return (self.lessons,)
+
+
+class LessonPromoted(Curated):
+    lesson: Lesson
+    controls: str  # the set that it was verified against
+
+
+class LessonRejected(Curated):
+    lesson: Lesson
+    reason: str
+
+
+class ControlsNamed(Curated):
+    name: Name
+    runs: tuple[str, ...]
+
+
+class FloorRaised(Curated):
+    floor: int
 
 
 class EffectRecorded(Event):

@@ -21,7 +21,8 @@ LAYERS: dict[Layer, str] = dict(
     )
 )  # fmt: skip
 
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_.-]{0,63}$")]
+NAME_PATTERN = r"^[a-z0-9][a-z0-9_.-]{0,63}$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 MAX_TEXT_CHARS = 2000
 Text = Annotated[str, StringConstraints(min_length=1, max_length=MAX_TEXT_CHARS, pattern=r"^[^\x00]*$")]
 # `sm_90a` is `sm_90` with more instructions allowed, and the same hardware.
@@ -62,6 +63,13 @@ class Probe(_Strict):
     layout: Layout = "contiguous"
     values: Values = "as-given"
     trials: bool = False
+
+    def __str__(self) -> str:
+        sizes = {"past-a-tile": "sizes just past a tile", "past-the-grid": "sizes past the grid's limit"}
+        words = [sizes.get(self.size, f"the {self.size} sizes")]
+        words += [f"{self.layout} tensors"] * (self.layout != "contiguous")
+        words += [f"{self.values} values"] * (self.values != "as-given")
+        return " with ".join([*words, *["autotuning"] * self.trials])
 
 
 class Repair(_Strict):

@@ -15,6 +15,7 @@ from aegis.events import (
     CancelRequested,
     FleetFinished,
     HealAbandoned,
+    LessonsRecalled,
     PatchVerified,
     PullRequestSettled,
     RunRequested,
@@ -22,8 +23,9 @@ from aegis.events import (
     Verdict,
 )
 from aegis.findings import Finding
+from aegis.lessons import Hint
 from aegis.log import Record, latest
-from aegis.log.ids import END_ID
+from aegis.log.ids import CURATION_ID, END_ID
 from aegis.model import Model
 from aegis.observations import Device, Kind, Program
 from aegis.proofs import Claim, Proof
@@ -148,6 +150,7 @@ class Report(Model):
     arch: str | None = None
     baseline: Acceptance | None = None
     advice: Advice | None = None  # None if no model and no search took part
+    lessons: tuple[Hint, ...] = ()  # those that the run used
     inspection: str | None = None
     pull_request: PullRequest | None = None  # None unless one was asked for, and the target was healed
     exit_code: int = 3
@@ -171,6 +174,7 @@ class Report(Model):
             device=brief.device if brief else None,
             arch=brief.gpu.arch if brief else None,
             advice=Advice.of(records),
+            lessons=lessons_used(records),
             exit_code=failure.exit_code if failure and not attack else _EXIT_CODES[outcome],
         )
         if attack is None:
@@ -211,6 +215,11 @@ def _patch_folder(records: Sequence[Record], verified: PatchVerified) -> str | N
     return Placement.of(verified.proposal.source, request.source, request.path).folder if request else None
 
 
+def lessons_used(records: Sequence[Record]) -> tuple[Hint, ...]:
+    recalled = (record.event.hints for record in records if isinstance(record.event, LessonsRecalled))
+    return tuple({hint.id: hint for hints in recalled for hint in hints}.values())
+
+
 def in_time(records: Sequence[Record]) -> list[Record]:
     """Without the events that came after the one that ended the run. Its seal and its verdict leave those out."""
     end = next((record for record in records if record.id == END_ID), None)
@@ -222,6 +231,8 @@ def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
     """Only a run that came to its own end is clean or healed. Its pull request comes after that, and cannot undo it."""
     if finished := latest(records, FleetFinished):
         return finished.verdict
+    if any(record.id == CURATION_ID for record in records):
+        return "clean"
     if (request := latest(records, RunRequested)) and request.pull_request:
         signed = (number for number, record in enumerate(records, 1) if isinstance(record.event, Attested))
         records = records[: next(signed, len(records))]

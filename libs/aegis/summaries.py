@@ -7,6 +7,7 @@ from aegis.events import (
     Attested,
     Briefed,
     CancelRequested,
+    ControlsNamed,
     EffectRecorded,
     Event,
     FleetChanged,
@@ -16,8 +17,13 @@ from aegis.events import (
     FleetPlanned,
     FleetRequested,
     FleetStepFinished,
+    FloorRaised,
     HealAbandoned,
     JobRequested,
+    LessonPromoted,
+    LessonRejected,
+    LessonsAdded,
+    LessonsRecalled,
     PatchProposed,
     PatchRejected,
     PatchVerified,
@@ -53,6 +59,8 @@ def summary(event: Event) -> str:
             return event.summary
         case Recalled():
             return f"recalled {plural(len(event.cases), 'input')} that broke this target before"
+        case LessonsRecalled():
+            return f"recalled {plural(len(event.hints), 'lesson')}"
         case AttackFinished():
             return f"{plural(len(event.findings), 'finding')} in {plural(event.coverage.cases, 'case')}"
         case PatchProposed():
@@ -93,6 +101,16 @@ def summary(event: Event) -> str:
             return ": ".join(filter(None, (event.step, event.status, event.detail)))
         case FleetFinished():
             return event.message or event.verdict
+        case LessonsAdded():
+            return f"added {plural(event.count, 'lesson')}"
+        case LessonPromoted(lesson=lesson):
+            return f"promoted {lesson.id}: {lesson.title}"
+        case LessonRejected(lesson=lesson):
+            return f"rejected {lesson.id}: {event.reason}"
+        case ControlsNamed():
+            return f"the control set is {event.name!r}"
+        case FloorRaised():
+            return f"the floor is {plural(event.floor, 'lesson')}"
         case RunEnded():
             return event.verdict
     return ""

@@ -18,6 +18,7 @@ from aegis.events import (
     AttackFinished,
     Attested,
     CancelRequested,
+    Curated,
     Event,
     FleetFinished,
     HealAbandoned,
@@ -59,7 +60,7 @@ class Attestor:
             PatchVerified: self._attest,
             Attested: self._deliver,
             **dict.fromkeys((PullRequestSettled, HealAbandoned, StepFailed, CancelRequested), self._close),
-            FleetFinished: self._close,
+            **dict.fromkeys((FleetFinished, *Curated.__subclasses__()), self._close),
             RunEnded: self._keep_seal,
         }
         return Service("attestor", handlers)

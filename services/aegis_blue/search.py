@@ -25,6 +25,7 @@ MAX_PRUNING_JOBS = 3
 MAX_FETCHES = 3
 
 Files = Mapping[str, bytes]
+Rules = Mapping[str, rules.Rule]
 
 
 @dataclass
@@ -33,21 +34,23 @@ class Search:
     target: str
     brief: Briefed
     rejected: Sequence[Files]
+    allowed: Rules = field(default_factory=lambda: rules.RULES)  # in the order to try them
+    authors: dict[str, str] = field(default_factory=dict)  # the rule behind each repair's sentence
     tried: list[tuple[Case, Files]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # of the rules themselves
     obstacle: str = ""  # why the last batch could not be run, if it could not
 
     async def run(self, start: Trial) -> Trial:
         """A cure, or else the trial that came nearest to one."""
-        nearest = await self._descend(start, rules.RULES)
+        nearest = await self._descend(start, self.allowed)
         if not nearest.cured and any(launch.configs > 1 for outcome in start.failures for launch in outcome.launches):
-            other = await self._descend(start, (rules.LAST_RESORT, *rules.RULES))
+            other = await self._descend(start, {**rules.LAST_RESORT, **self.allowed})
             nearest = min(nearest, other, key=lambda trial: len(trial.failures))
         if not nearest.cured and self.faults:
             self.obstacle = self.obstacle or f"{self.faults[0]}, which is a fault in Aegis"
         return nearest
 
-    async def _descend(self, start: Trial, allowed: Sequence[rules.Rule]) -> Trial:
+    async def _descend(self, start: Trial, allowed: Rules) -> Trial:
         frontier: list[tuple[tuple[int, ...], Trial]] = [((), start)]
         nearest, dead_ends = start, 0
         while frontier and dead_ends < MAX_DEAD_ENDS and self.bench.jobs_left > 0:
@@ -80,9 +83,7 @@ class Search:
             return False
         return draft.files not in self.rejected
 
-    async def _advance(
-        self, trial: Trial, position: int, allowed: Sequence[rules.Rule]
-    ) -> list[tuple[tuple[int, ...], Trial]]:
+    async def _advance(self, trial: Trial, position: int, allowed: Rules) -> list[tuple[tuple[int, ...], Trial]]:
         """The steps from here that lead somewhere, each with its priority."""
         if self.bench.jobs_left <= 0:
             return []
@@ -106,11 +107,12 @@ class Search:
                 steps.append(((len(trial.failures), 0), result))
         return steps
 
-    def _drafts(self, trial: Trial, lead: Outcome, allowed: Sequence[rules.Rule]) -> Iterator[tuple[Draft, bool]]:
-        for candidate in rules.candidates(self.scene(trial, lead), allowed):
+    def _drafts(self, trial: Trial, lead: Outcome, allowed: Rules) -> Iterator[tuple[Draft, bool]]:
+        for name, candidate in rules.candidates(self.scene(trial, lead), allowed):
             draft = trial.draft.plus(candidate)
             if draft.files != trial.draft.files and (lead.case, draft.files) not in self.tried and self.is_fit(draft):
                 self.tried.append((lead.case, draft.files))
+                self.authors = dict.fromkeys((repair.sentence for repair in candidate), name) | self.authors
                 yield draft, any(repair.uncovers for repair in candidate)
 
     async def _prune(self, cure: Trial) -> Trial:

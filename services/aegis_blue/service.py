@@ -14,6 +14,8 @@ from aegis.events import (
     Event,
     HealAbandoned,
     JobRequested,
+    LessonsRecalled,
+    LessonsRequested,
     PatchProposed,
     PatchRejected,
     RunRequested,
@@ -21,7 +23,7 @@ from aegis.events import (
 from aegis.jobs import Executed
 from aegis.runtime import Run, Service
 from aegis.sources import Source
-from aegis_blue import model_turns, reasons, speed
+from aegis_blue import model_turns, reasons, rules, speed
 from aegis_blue.bench import Bench
 from aegis_blue.model_turns import Handover
 from aegis_blue.search import Search, baseline
@@ -66,7 +68,9 @@ async def _by_rules(run: Run, rejections: Sequence[PatchRejected]) -> PatchPropo
     if not original.failures:
         return Handover(reason=reasons.unseen(attack.findings[0]), source=source)
 
-    search = Search(bench, source.target, brief, [await r.proposal.source.read(run.blobs) for r in rejections])
+    recalled = await run.ask("lessons", LessonsRequested(gpu=brief.gpu, contract=brief.contract), LessonsRecalled)
+    rejected = [await rejection.proposal.source.read(run.blobs) for rejection in rejections]
+    search = Search(bench, source.target, brief, rejected, rules.in_order(recalled.hints))
     best = await search.run(original)
     if not best.cured and rejections:
         return _after(rejections[-1], source)
@@ -79,7 +83,8 @@ async def _by_rules(run: Run, rejections: Sequence[PatchRejected]) -> PatchPropo
     number = len(rejections) + 1
     # The last round leaves no chance to fall back on the plain form.
     draft = await speed.faster_form(search, best) if brief.device == "cuda" and number < MAX_ROUNDS else best.draft
-    return PatchProposed(round=number, source=await bench.store(draft), repairs=draft.sentences)
+    used = tuple(dict.fromkeys(search.authors[sentence] for sentence in best.draft.sentences))
+    return PatchProposed(round=number, source=await bench.store(draft), repairs=draft.sentences, rules=used)
 
 
 def _after(rejection: PatchRejected, requested: Source) -> Handover:

@@ -11,8 +11,10 @@ from aegis.summaries import plural
 from aegis_cli import node_rendering
 from aegis_cli.journals import recording
 from aegis_cli.nodes import Scope
+from aegis_cli.remedies import with_lessons
 from aegis_cli.terminal import show, text
 from aegis_fleet import collective
+from aegis_fleet.checks import Criteria, judge
 from aegis_fleet.configure.plans import Outcome, Plan, apply_plan, make_plan
 from aegis_fleet.nodes import check_nodes
 from aegis_fleet.reports import NodeReport
@@ -48,9 +50,14 @@ def apply(scope: Scope, approval: str | None, *, all_reduce: bool, as_json: bool
         if plan.size:
             _approve(plan, approval, as_json=as_json)
         journal.planned(plan.summary, plan.text, approved=True)
+        if plan.size:  # So that the log shows what the changes mended.
+            for name, results in judge(
+                survey.facts, Criteria(profile=inventory.profile, nodes=tuple(survey.names))
+            ).items():
+                journal.checked(name, results)
         survey, outcomes = apply_plan(plan, survey, journal)
         done = collective.all_reduce(inventory, survey, journal) if all_reduce else None
-        reports = check_nodes(survey, inventory.profile, done, journal)
+        reports = with_lessons(check_nodes(survey, inventory.profile, done, journal), journal)
         for report in reports:
             if as_json:
                 print(

@@ -7,14 +7,15 @@ from pathlib import Path
 from aegis.events import CancelRequested, RunEnded, RunRequested
 from aegis.locks import exclusive
 from aegis.log import Record, latest
+from aegis.log.ids import new_run_id
 from aegis.runtime import Service
 from aegis.runtime.driver import Driver
 from aegis.settings import Settings
 from aegis.store import Store
 from aegis.submission import Submission
 from aegis_attestor.service import Attestor
-from aegis_gateway.desk import new_run_id
 from aegis_knowledge import service as knowledge
+from aegis_knowledge.library import Library
 from aegis_models import Provider
 from aegis_oracle import service as oracle
 from aegis_oracle.librarian import Librarian
@@ -29,6 +30,7 @@ class Embedded:
         self._settings = settings
         self._sandbox = Sandbox(server, settings)
         self._attestor = Attestor(settings)
+        self._library = Library(store, settings)
         self._provider = Provider.configured()
         self._librarian = Librarian.configured(settings.home)
 
@@ -38,6 +40,7 @@ class Embedded:
         with ExitStack() as stack:
             run = await self._claim(request, stack)
             stack.callback(self._sandbox.release, run)
+            stack.callback(self._library.close)
             records = await Driver(store.log, store.blobs, self.services(request), observe).drive(run, request)
             _lock_of(self._settings, run).unlink(missing_ok=True)
             return records
@@ -45,7 +48,7 @@ class Embedded:
     def services(self, request: RunRequested) -> Sequence[Service]:
         services = [
             oracle.service(self._librarian),
-            knowledge.service(self._store.views),
+            knowledge.service(self._library),
             red.service(self._provider),
             self._sandbox.service(),
         ]

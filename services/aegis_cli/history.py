@@ -3,12 +3,13 @@
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 from aegis.errors import BadInput
-from aegis.events import FleetRequested
+from aegis.events import RunRequested
 from aegis.history import transfer
 from aegis.history.audit import Trust
 from aegis.log import intact, latest
@@ -16,7 +17,7 @@ from aegis.settings import Settings
 from aegis.store import open_store
 from aegis.summaries import plural, summary
 from aegis_cli.backends import Backend, find_run, open_backend
-from aegis_cli.terminal import show, text
+from aegis_cli.terminal import show, tell, text
 
 PAGE_RUNS = 500
 
@@ -54,10 +55,10 @@ async def cancel_run(settings: Settings, server: str | None, prefix: str, *, as_
         from aegis_cli.journals import seal
 
         async with open_store(settings) as store:
-            of_fleet = latest(await store.log.read(run), FleetRequested)
-            await (seal if of_fleet else close_if_abandoned)(store, settings, run)
+            of_target = latest(await store.log.read(run), RunRequested)
+            await (close_if_abandoned if of_target else seal)(store, settings, run)
     words = f"Asked run {run} to end." if cancelled else f"Run {run} had already ended."
-    _tell({"run": run, "already_ended": not cancelled}, words, as_json=as_json)
+    tell({"run": run, "already_ended": not cancelled}, words, as_json=as_json)
 
 
 async def export_log(backend: Backend, prefixes: Sequence[str]) -> None:
@@ -78,20 +79,17 @@ async def import_log(settings: Settings, path: Path, trust: Trust, *, as_json: b
     words += f" Unfinished: {done.unfinished}." * bool(done.unfinished)
     if done.seals_unchecked:
         words += f" The signature was NOT checked on {plural(done.seals_unchecked, 'seal')}: that takes --key."
-    _tell(asdict(done), words, as_json=as_json)
+    tell(asdict(done), words, as_json=as_json)
 
 
 async def rebuild_views(settings: Settings, *, as_json: bool) -> None:
+    from aegis_knowledge.library import Library
+
     async with open_store(settings) as store:
         sequence = await store.views.rebuild()
-    _tell({"sequence": sequence}, f"Rebuilt the read models from {plural(sequence, 'event')}.", as_json=as_json)
-
-
-def _tell(facts: dict[str, object], words: str, *, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(facts))
-    else:
-        show(text(words))
+        with closing(Library(store, settings)) as library:
+            await library.rebuild()
+    tell({"sequence": sequence}, f"Rebuilt the read models from {plural(sequence, 'event')}.", as_json=as_json)
 
 
 def _local(at: str) -> datetime:

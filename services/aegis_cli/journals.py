@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aegis.events import CancelRequested, FleetFinished, RunEnded
+from aegis.events import CancelRequested, Curated, FleetFinished, RunEnded
+from aegis.log.ids import new_run_id
 from aegis.runtime import Service
 from aegis.runtime.driver import Driver
 from aegis.settings import Settings, load_settings
@@ -11,7 +12,6 @@ from aegis.store import Store
 from aegis_attestor.keys import Keyring
 from aegis_attestor.service import Attestor
 from aegis_fleet.journal import Journal, open_journal
-from aegis_gateway.desk import new_run_id
 
 
 @contextmanager
@@ -29,8 +29,9 @@ def recording(command: str, subject: str) -> Iterator[Journal]:
 
 
 async def seal(store: Store, settings: Settings, run: str) -> None:
-    """Ends a fleet run that has finished or was cancelled."""
+    """Ends a run that no service carried out, if it has finished or was cancelled."""
     handlers = Attestor(settings).service().handlers
-    closer = Service("attestor", {kind: handlers[kind] for kind in (FleetFinished, CancelRequested, RunEnded)})
+    ends = (FleetFinished, Curated, CancelRequested, RunEnded)
+    closer = Service("attestor", {kind: handler for kind, handler in handlers.items() if issubclass(kind, ends)})
     if any(type(record.event) in closer.handlers for record in await store.log.read(run)):
         await Driver(store.log, store.blobs, [closer], lambda _: None).conclude(run)

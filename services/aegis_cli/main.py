@@ -11,7 +11,7 @@ import typer
 
 from aegis.errors import AegisError, BadInput
 from aegis.limits import DEFAULT_BUDGET_SECONDS
-from aegis_cli import cluster_commands, flags, log_commands, node_commands
+from aegis_cli import cluster_commands, flags, lesson_commands, log_commands, node_commands
 from aegis_cli.flags import Arch, Budget, Device, DeviceChoice, Json, NoIsolation, Out, RunId, Seed, Server, Targets
 from aegis_cli.options import CiOptions, Options
 
@@ -26,6 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(log_commands.app, name="log")
+app.add_typer(lesson_commands.app, name="lessons")
 app.add_typer(node_commands.app, name="node")
 app.command()(node_commands.nccl)
 app.add_typer(cluster_commands.app, name="cluster")

@@ -14,6 +14,7 @@ from aegis.errors import BadInput
 from aegis.summaries import plural
 from aegis_cli import node_rendering
 from aegis_cli.journals import recording
+from aegis_cli.remedies import with_lessons
 from aegis_cli.terminal import complain, show
 from aegis_fleet import collective, nodes
 from aegis_fleet.captures import save_capture
@@ -92,7 +93,7 @@ def check(scope: Scope, logs: Sequence[Path], *, all_reduce: bool, as_json: bool
         done = collective.from_log(_diagnosed(logs, journal), scope.inventory.profile) if logs else None
         survey = scope.survey(journal)
         done = collective.all_reduce(scope.inventory, survey, journal) if all_reduce else done
-        reports = nodes.check_nodes(survey, scope.inventory.profile, done, journal)
+        reports = with_lessons(nodes.check_nodes(survey, scope.inventory.profile, done, journal), journal)
         for report in reports:
             if as_json:
                 print(report.model_dump_json())

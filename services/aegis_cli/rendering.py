@@ -64,6 +64,7 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
         lines += [_field("unchecked", note) for note in report.unchecked if note != report.message]
         lines += [_field("baseline", remark) for remark in remarks_of(report)]
     lines += [_field(name, words) for name, words in advice_fields(report.advice)]
+    lines += [_field("lesson", f"{hint.id}: {hint.title}") for hint in report.lessons]
     if verified and report.attestation:
         lines += _speed(report.benchmark) if report.benchmark else [_field("speed", "not measured: that takes a GPU")]
         if verified.inspection and report.inspection:

@@ -12,7 +12,7 @@ from aegis.errors import AegisError, BadInput, Corrupted
 from aegis.events import RunRequested
 from aegis.history.audit import settled
 from aegis.log import Record, latest
-from aegis.log.ids import FLEET_REQUEST_ID
+from aegis.log.ids import CURATION_ID, FLEET_REQUEST_ID
 from aegis.pulls import Destination, check_repository
 from aegis.report import Report
 from aegis.settings import Settings
@@ -72,8 +72,9 @@ def _look_ahead(options: Options, settings: Settings, *, embedded: bool) -> None
 
 async def report_run(backend: Backend, prefix: str, out: Path, *, wait: bool, as_json: bool) -> int:
     run = await find_run(backend, prefix)
-    if FLEET_REQUEST_ID in [entry.id async for entry in backend.log.replay(run)]:
-        raise BadInput(f"Run {run} is of the fleet, and has no files. `aegis log show {run}` prints it.")
+    ids = {entry.id async for entry in backend.log.replay(run)}
+    if kind := "of the fleet" * (FLEET_REQUEST_ID in ids) or "about lessons" * (CURATION_ID in ids):
+        raise BadInput(f"Run {run} is {kind}, and has no files. `aegis log show {run}` prints it.")
     with terminal.waiting(f"waiting for run {run}"):
         records = await settled([entry async for entry in (backend.watch(run) if wait else backend.log.replay(run))])
     if (request := latest(records, RunRequested)) is None:

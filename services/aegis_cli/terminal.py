@@ -1,5 +1,6 @@
 """The terminal: results on standard output, progress and complaints on standard error."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,13 @@ def text(words: str, style: str = "") -> Text:
 
 def show(renderable: RenderableType) -> None:
     Console(highlight=False).print(renderable, soft_wrap=isinstance(renderable, Text))
+
+
+def tell(facts: dict[str, object], words: str, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        show(text(words))
 
 
 def complain(message: str) -> None:

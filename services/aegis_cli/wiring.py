@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -105,10 +106,13 @@ class Wiring:
         await self._consume(self._host.subscription(import_module(f"aegis_{name}.service").service(**needs)), ready)
 
     async def _knowledge(self, ready: Ready) -> None:
+        from aegis_knowledge.library import Library
         from aegis_knowledge.service import service
 
-        await self._store.views.catch_up()
-        await self._consume(self._host.subscription(service(self._store.views)), ready)
+        with closing(Library(self._store, self._settings)) as library:
+            await self._store.views.catch_up()
+            await library.catch_up()
+            await self._consume(self._host.subscription(service(library)), ready)
 
     async def _attestor(self, ready: Ready) -> None:
         from aegis.attestation import key_id
@@ -121,10 +125,13 @@ class Wiring:
     async def _gateway(self, ready: Ready) -> None:
         from aegis_gateway.desk import Desk
         from aegis_gateway.service import serving
+        from aegis_knowledge.curator import Curator
+        from aegis_knowledge.library import Library
 
         assert self._plan.listener
         await self._store.views.catch_up()
-        async with serving(self._plan.listener, Desk(self._store, self._settings)) as set_health:
+        reviewer = Curator(Library(self._store, self._settings))
+        async with serving(self._plan.listener, Desk(self._store, self._settings), reviewer) as set_health:
             while True:
                 try:
                     metrics.QUEUE_DEPTH.labels("gateway").set(await self._store.views.queue_depth())

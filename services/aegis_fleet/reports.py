@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from aegis.checks import CheckResult, Gate
 from aegis.documents import read_text
 from aegis.errors import BadInput
+from aegis.lessons import Hint
 from aegis.log.record import first_problem
 from aegis.model import Model
 from aegis_fleet.facts import Fabric, Facts
@@ -25,6 +26,7 @@ class NodeReport(Model):
     checks: tuple[CheckResult, ...]
     settings: dict[str, str]  # NCCL's and libfabric's, pinned to the rails that exist
     facts: Facts = Facts()
+    lessons: tuple[Hint, ...] = ()  # those that added to a remedy
 
 
 def read_reports(path: Path) -> list[NodeReport]:

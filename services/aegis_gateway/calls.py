@@ -11,6 +11,7 @@ from aegis.events import RunRequested
 from aegis.generated import aegis_pb2 as pb
 from aegis.generated.aegis_pb2_grpc import AegisServiceServicer
 from aegis.history.audit import settled
+from aegis.lessons import Query, Reviewer
 from aegis.log import Entry, latest
 from aegis.log.ids import END_ID, RUN
 from aegis.report import Report
@@ -26,8 +27,8 @@ MAX_SEQUENCE = 2**63 - 1
 
 
 class Calls(AegisServiceServicer):
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, desk: Desk, reviewer: Reviewer) -> None:
+        self._desk, self._reviewer = desk, reviewer
 
     async def SubmitRun(self, request: pb.SubmitRunRequest, context: object) -> pb.SubmitRunResponse:
         run = await self._desk.submit(messages.submission_from(request), request.request_id)
@@ -89,6 +90,23 @@ class Calls(AegisServiceServicer):
             async for entry in entries:
                 messages.put_entry(entry, response := pb.ReadEventsResponse())
                 yield response
+
+    async def SearchLessons(self, request: pb.SearchLessonsRequest, context: object) -> pb.SearchLessonsResponse:
+        query = Query.of(**{field.name: value for field, value in request.ListFields()})
+        response, room = pb.SearchLessonsResponse(), MAX_PAGE_BYTES
+        for lesson in await self._reviewer.search(query):
+            if room < 0:
+                break
+            response.lessons.append(messages.lesson_to(lesson))
+            room -= response.lessons[-1].ByteSize()
+        return response
+
+    async def PromoteLesson(self, request: pb.PromoteLessonRequest, context: object) -> pb.PromoteLessonResponse:
+        return pb.PromoteLessonResponse(lesson=messages.lesson_to(await self._reviewer.promote(request.id)))
+
+    async def RejectLesson(self, request: pb.RejectLessonRequest, context: object) -> pb.RejectLessonResponse:
+        lesson = await self._reviewer.reject(request.id, request.reason)
+        return pb.RejectLessonResponse(lesson=messages.lesson_to(lesson))
 
     async def _outcome(self, entries: Sequence[Entry]) -> tuple[Report, list[str]]:
         """A run with a damaged event has no verdict to give."""

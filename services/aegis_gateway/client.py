@@ -17,6 +17,7 @@ from aegis.blobs import check_size
 from aegis.errors import AegisError, BadInput, CannotCheck, Corrupted, MissingBlob, NotFound, Unavailable
 from aegis.generated import aegis_pb2 as pb
 from aegis.generated import aegis_pb2_grpc
+from aegis.lessons import Lesson, Query
 from aegis.log import Entry
 from aegis.model import sha256
 from aegis.settings import Settings
@@ -87,6 +88,18 @@ class RemoteDesk:
         with suppress(NotFound):
             async for entry in self._entries(self._stub.ReadEvents, request):
                 yield entry
+
+    async def search(self, query: Query) -> list[Lesson]:
+        request = pb.SearchLessonsRequest(**query.model_dump(exclude_none=True))
+        return list(map(messages.lesson_from, (await self._call(self._stub.SearchLessons, request)).lessons))
+
+    async def promote(self, lesson_id: str) -> Lesson:
+        request = pb.PromoteLessonRequest(id=lesson_id)
+        return messages.lesson_from((await self._call(self._stub.PromoteLesson, request)).lesson)
+
+    async def reject(self, lesson_id: str, reason: str) -> Lesson:
+        request = pb.RejectLessonRequest(id=lesson_id, reason=reason)
+        return messages.lesson_from((await self._call(self._stub.RejectLesson, request)).lesson)
 
     async def faults(self) -> list[str]:
         return []  # All that NATS loses shows as damaged entries.

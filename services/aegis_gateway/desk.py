@@ -1,7 +1,6 @@
 """What the gateway does, whatever carried the call. It emits RunRequested and CancelRequested, and hears nothing."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -10,21 +9,16 @@ from datetime import datetime
 from aegis.errors import BadInput, Busy, CannotCheck, Conflict, NotFound
 from aegis.events import CancelRequested, RunRequested
 from aegis.log import Entry, Record, trusted
-from aegis.log.ids import CANCEL_ID, END_ID, REQUEST_ID
+from aegis.log.ids import CANCEL_ID, END_ID, REQUEST_ID, RUN_ID_BYTES, new_run_id
 from aegis.model import sha256
 from aegis.settings import Settings
 from aegis.store import Store
 from aegis.submission import Submission
 from aegis.views import RunRow
 
-RUN_ID_BYTES = 6
 MAX_REQUEST_ID_CHARS = 200
 # Longer than an outage takes to be reported as one.
 OVERDUE_SECONDS = 30.0
-
-
-def new_run_id() -> str:
-    return secrets.token_hex(RUN_ID_BYTES)
 
 
 class Desk:

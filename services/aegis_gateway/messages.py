@@ -8,6 +8,7 @@ from grpc import StatusCode
 from aegis import errors
 from aegis.events import Verdict
 from aegis.generated import aegis_pb2 as pb
+from aegis.lessons import Lesson
 from aegis.limits import DEFAULT_BUDGET_SECONDS
 from aegis.log import Damage, Entry, Record, entry_of
 from aegis.pulls import Destination
@@ -27,6 +28,7 @@ STATUSES: tuple[tuple[type[errors.AegisError], StatusCode], ...] = (
     (errors.BadInput, StatusCode.INVALID_ARGUMENT),
     (errors.Unavailable, StatusCode.UNAVAILABLE),
     (errors.Corrupted, StatusCode.DATA_LOSS),
+    (errors.Rejected, StatusCode.ABORTED),
     (errors.AegisError, StatusCode.FAILED_PRECONDITION),
 )
 
@@ -35,7 +37,7 @@ _MODES: dict[pb.Mode.ValueType, Literal["check", "heal"]] = {
     pb.MODE_HEAL: "heal",
     pb.MODE_UNSPECIFIED: "check",
 }
-_LISTED_MODES: dict[pb.Mode.ValueType, str] = {**_MODES, pb.MODE_FLEET: "fleet"}
+_LISTED_MODES: dict[pb.Mode.ValueType, str] = {**_MODES, pb.MODE_FLEET: "fleet", pb.MODE_LESSONS: "lessons"}
 _DEVICES: dict[pb.Device.ValueType, Literal["auto", "cpu", "cuda"]] = {
     pb.DEVICE_AUTO: "auto",
     pb.DEVICE_CPU: "cpu",
@@ -101,6 +103,14 @@ def row_from(run: pb.Run) -> RunRow:
 def row_to(row: RunRow) -> pb.Run:
     mode, verdict = _key(_LISTED_MODES, row.mode), _key(_VERDICTS, row.verdict)
     return pb.Run(id=row.run, sequence=row.sequence, submitted_at=row.at, mode=mode, target=row.target, verdict=verdict)
+
+
+def lesson_to(lesson: Lesson) -> pb.Lesson:
+    return pb.Lesson(id=lesson.id, title=lesson.title, status=lesson.status, json=lesson.model_dump_json())
+
+
+def lesson_from(message: pb.Lesson) -> Lesson:
+    return Lesson.model_validate_json(message.json, extra="ignore")  # A newer gateway may say more.
 
 
 def entry_from(message: pb.WatchRunResponse | pb.ReadEventsResponse) -> Entry:

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from aegis.addresses import Address
 from aegis.errors import BadInput
 from aegis.generated.aegis_pb2_grpc import add_AegisServiceServicer_to_server
+from aegis.lessons import Reviewer
 from aegis.limits import MAX_SUBMISSION_BYTES
 from aegis.settings import Settings
 from aegis_gateway.access import read_pem, token_of
@@ -55,10 +56,12 @@ class Listener:
 
 
 @asynccontextmanager
-async def serving(listener: Listener, desk: Desk) -> AsyncIterator[Callable[[bool], Awaitable[None]]]:
+async def serving(
+    listener: Listener, desk: Desk, reviewer: Reviewer
+) -> AsyncIterator[Callable[[bool], Awaitable[None]]]:
     """Yields the way to set what health checks are told."""
     server = grpc.aio.server(interceptors=[Guard(listener.token)], options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
-    add_AegisServiceServicer_to_server(Calls(desk), server)
+    add_AegisServiceServicer_to_server(Calls(desk, reviewer), server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)

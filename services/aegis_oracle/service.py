@@ -1,8 +1,8 @@
-"""Hears RunRequested and emits Briefed: the hardware to check against, and the target's contract on it."""
+"""Hears RunRequested and emits Briefed: the hardware to check against, the target's contract, and its lessons."""
 
 from functools import partial
 
-from aegis.events import LOCAL_POOL, Briefed, RunRequested
+from aegis.events import LOCAL_POOL, Briefed, LessonsRecalled, LessonsRequested, RunRequested
 from aegis.jobs import Describe, Described, Survey, Surveyed
 from aegis.research import Research
 from aegis.runtime import Run, Service
@@ -20,6 +20,8 @@ async def brief(librarian: Librarian | None, run: Run, request: RunRequested) ->
         briefed = await _brief(run, request, "")
     except PoolGone:  # It had died, and was still listed. Nothing ties the run to it yet.
         briefed = await _brief(run, request, " again")
+    recalled = await run.ask("lessons", LessonsRequested(gpu=briefed.gpu, contract=briefed.contract), LessonsRecalled)
+    briefed = briefed.model_copy(update={"lessons": recalled.hints})
     triton = briefed.environment.get("triton", "")
     look_up = partial(librarian.research, briefed.gpu, triton, run.deadline) if librarian else None
     found = await run.optional("research", look_up)

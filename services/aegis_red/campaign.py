@@ -30,6 +30,18 @@ class Campaign:
         self.attacks += outcomes
         return outcomes
 
+    async def open(self, everyday: Case, probes: Sequence[Case]) -> Outcome:
+        """The verdict does not need the probes, so one that cannot be checked is dropped."""
+        summary = "running the everyday case" + f", and {plural(len(probes), 'case')} from lessons" * bool(probes)
+        first, *others = await self._execute(summary, Execute(cases=(everyday, *probes)))
+        self.attacks += [first, *(outcome for outcome in others if outcome.status == "ran" and _is_telling(outcome))]
+        return first
+
+    async def outcome_of(self, summary: str, case: Case) -> Outcome:
+        """Without a job, if the case is among the attacks so far."""
+        seen = self._seen.get(("cpu", case.key))
+        return seen if seen and seen in self.attacks else (await self.attack(summary, [case]))[0]
+
     async def revisit(self, summary: str, noun: str, cases: Sequence[Case], device: Device = "cpu") -> list[Outcome]:
         """For cases beyond those that a verdict needs, so that one which cannot be checked raises no doubt."""
         outcomes = await self._execute(summary, Execute(cases=tuple(cases), device=device))

@@ -10,7 +10,9 @@ from aegis.errors import CannotCheck
 from aegis.events import AttackFinished, Briefed, Recalled, RecallRequested, RunRequested
 from aegis.findings import Finding
 from aegis.jobs import Executed, Fetch, Fetched
+from aegis.lessons import Probe
 from aegis.observations import Outcome
+from aegis.probes import cases_for
 from aegis.proving import prove
 from aegis.runtime import Run, Service
 from aegis.sampling import Terrain, distinct
@@ -22,6 +24,8 @@ from aegis_red.deepening import deepen
 
 EFFORTS = (1, 4, MAX_EFFORT)
 MAX_FINDINGS = 8
+# Half as many as an attack has, so that lessons which do not apply cost little.
+MAX_PROBE_CASES = 80
 
 
 def service(provider: Provider | None = None) -> Service:
@@ -30,7 +34,7 @@ def service(provider: Provider | None = None) -> Service:
 
 async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackFinished:
     request, contract, campaign = run.latest(RunRequested), brief.contract, Campaign(run)
-    effort, first = await _scout(campaign, contract)
+    effort, first = await _scout(campaign, contract, _probes(brief))
     source = sources.parse(request.source.target, await run.blobs.get(request.source.files[request.source.target]))
     configs = max((launch.configs for outcome in first for launch in outcome.launches), default=1)
     if configs > 1:
@@ -39,8 +43,8 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     terrain = Terrain(contract, landmarks(first, source, brief.gpu), configs, effort)
 
     recalled = await run.ask("recall", RecallRequested(), Recalled)
-    lessons = list(filter(contract.admits, recalled.cases))
-    cases = distinct([*lessons, *plan(terrain, brief.gpu, request.seed)])
+    witnesses = list(filter(contract.admits, recalled.cases))
+    cases = distinct([*witnesses, *plan(terrain, brief.gpu, request.seed)])
     if runnable := brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
         await campaign.attack(f"attacking with {len(cases)} cases", cases)
     if not any(outcome.symptoms for outcome in campaign.attacks):
@@ -54,7 +58,7 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
         await campaign.attack(f"attacking with {len(cases)} cases on the GPU", cases, "cuda")
     # Last, so that a slow model cannot take the time of a case that the verdict needs.
     if runnable and (council := await Council.convene(run, provider)):
-        await _consult(run, council, campaign, terrain, lessons)
+        await _consult(run, council, campaign, terrain, witnesses)
 
     found = [await campaign.explain(terrain, finding, brief.device) for finding in await _causes(campaign, terrain)]
     covered = coverage(campaign.attacks, proofs)
@@ -68,10 +72,10 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     )
 
 
-async def _consult(run: Run, council: Council, campaign: Campaign, terrain: Terrain, lessons: Sequence[Case]) -> None:
+async def _consult(run: Run, council: Council, campaign: Campaign, terrain: Terrain, earlier: Sequence[Case]) -> None:
     request, brief = run.latest(RunRequested), run.latest(Briefed)
     files = await _library_files(run, campaign.attacks[0]) | await request.source.read(run.blobs)
-    question = proposals.question(brief, request.source.target, files, lessons, campaign.attacks)
+    question = proposals.question(brief, request.source.target, files, earlier, campaign.attacks)
     cases = await proposals.propose(council, question, terrain, request.seed)
     outcomes = await campaign.revisit(f"attacking with {len(cases)} cases from a model", "model-proposed case", cases)
     if brief.device == "cuda":
@@ -105,16 +109,21 @@ async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:
     return findings.findings([failure for failure in shrunk if await campaign.confirm(failure)])
 
 
-async def _scout(campaign: Campaign, contract: Contract) -> tuple[int, list[Outcome]]:
+def _probes(brief: Briefed) -> list[Case]:
+    probes = (hint.action for hint in brief.lessons if isinstance(hint.action, Probe))
+    return distinct(case for probe in probes for case in cases_for(probe, brief.contract, brief.gpu))[:MAX_PROBE_CASES]
+
+
+async def _scout(campaign: Campaign, contract: Contract, probes: Sequence[Case]) -> tuple[int, list[Outcome]]:
     """Runs the everyday case and the smallest, with more effort until the smallest can be run whole."""
-    (everyday,) = await campaign.attack("running the everyday case", [contract.everyday()])
+    everyday = await campaign.open(contract.everyday(), probes)
     if everyday.primary and everyday.primary.mechanism == "host-error":
         site = everyday.primary.site
         raise CannotCheck(f"{site.file}:{site.line}: even on the default inputs, {everyday.primary.message}")
     if everyday.status == "skipped":
         return 1, [everyday]
     for effort in EFFORTS:
-        (smallest,) = await campaign.attack("running the smallest case", [contract.smallest().but(effort=effort)])
+        smallest = await campaign.outcome_of("running the smallest case", contract.smallest().but(effort=effort))
         if not smallest.sampled:
             break
     return effort, [everyday, smallest]

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from aegis.attestation.seal import Seal, copy_path, names_key, signed_by
 from aegis.blobs import BlobReader
 from aegis.errors import Corrupted, Rejected
-from aegis.events import FleetRequested, RunEnded, RunRequested
+from aegis.events import Curated, FleetRequested, RunEnded, RunRequested
 from aegis.history.references import References
 from aegis.log import Damage, Entry, LogReader, Record, trusted
 from aegis.log.ids import END_ID, FIRST_IDS
@@ -136,7 +136,7 @@ class _Auditor:
         return {entry.id: _Seen(entry.sequence, entry.digest) for entry in before}
 
     def _check_cause(self, record: Record, earlier: dict[str, _Seen]) -> None:
-        first = isinstance(record.event, RunRequested | FleetRequested)
+        first = isinstance(record.event, RunRequested | FleetRequested | Curated)
         kinds = (first, record.cause is None, isinstance(record.event, RunEnded))
         if kinds != (record.id in FIRST_IDS, record.id in FIRST_IDS, record.id == END_ID):
             self._found.add(record.damage(f"is forged: no {record.type} has this id and cause"))

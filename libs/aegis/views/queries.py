@@ -11,7 +11,7 @@ from aegis.log import Record
 from aegis.model import Model, sha256
 from aegis.views.following import ReadModel
 from aegis.views.projection import matters, project
-from aegis.views.tables import FLEET_MODE, RUNS, WITNESSES
+from aegis.views.tables import FLEET_MODE, LESSONS_MODE, RUNS, WITNESSES
 
 
 class RunRow(Model):
@@ -31,7 +31,7 @@ class Views(ReadModel[Record]):
         return [RunRow(**row) for row in await self._ask(query.order_by(RUNS.c.sequence).limit(limit))]
 
     async def queue_depth(self) -> int:
-        waiting = RUNS.c.verdict.is_(None) & (RUNS.c.mode != FLEET_MODE)  # The fleet's runs wait for no sandbox.
+        waiting = RUNS.c.verdict.is_(None) & RUNS.c.mode.not_in((FLEET_MODE, LESSONS_MODE))  # These need no sandbox.
         (row,) = await self._ask(sa.select(sa.func.count().label("runs")).where(waiting))
         return int(row["runs"])
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 REVISION = "0001"
-FLEET_MODE = "fleet"
+FLEET_MODE, LESSONS_MODE = "fleet", "lessons"
 METADATA = sa.MetaData()
 
 # One row: how far into the log the other tables reach.

@@ -78,8 +78,7 @@ class Kernel:
         return [
             Access(kind, call, self.behind(argument(call, 0, "pointer")), self.behind(argument(call, position, "mask")))
             for call in self.nodes
-            if isinstance(call, ast.Call)
-            and (position := _MASK_POSITIONS.get(kind := name_of(call).partition("_")[0]))
+            if isinstance(call, ast.Call) and (position := _MASK_POSITIONS.get(kind := name_of(call).partition("_")[0]))
         ]
 
     def operands(self, *names: str) -> Iterator[list[ast.AST]]:
