@@ -20,11 +20,11 @@ from aegis_gateway.desk import Desk
 from aegis_knowledge import files
 from aegis_knowledge.curator import Curator, find, leak_in, witnessed
 from aegis_knowledge.scrubbing import scrub_stream
+from aegis_knowledge.scrubbing.scrubber import MAX_CHARACTERS
 
 T = TypeVar("T")
 
 MAX_CONTROLS = 10_000
-MAX_LINE_CHARS = 2**26
 
 
 def with_curator(work: Callable[[Curator], Awaitable[T]]) -> T:
@@ -93,7 +93,7 @@ async def import_(curator: Curator, paths: Sequence[Path], *, as_json: bool) -> 
 def scrub(names: Sequence[str]) -> None:
     """Bytes that are not UTF-8, and line endings, pass as they are."""
     source = io.TextIOWrapper(sys.stdin.buffer, "utf-8", "surrogateescape", newline="")
-    for line in scrub_stream(iter(lambda: source.readline(MAX_LINE_CHARS), ""), names):
+    for line in scrub_stream(iter(lambda: source.readline(MAX_CHARACTERS + 1), ""), names):
         sys.stdout.buffer.write(line.encode(errors="surrogateescape"))
 
 

@@ -163,7 +163,7 @@ def ratchet(
     folder: Annotated[Path | None, typer.Argument(help="Exported lessons. Default: the knowledge base.")] = None,
     json: Json = False,
 ) -> None:
-    """Check that each canonical lesson is retrievable, actionable and attributed. Exits 1 if not, or below the floor."""
+    """Exit 1 unless every canonical lesson is retrievable, actionable and attributed, and none has been lost."""
     from aegis_cli import ratcheting
 
     raise typer.Exit(ratcheting.check(folder, as_json=json))

@@ -73,6 +73,7 @@ def question(
         material.launches(launches),
         material.listed("Arguments that `values_at` may name", free or ["none"]),
         material.listed("Inputs that broke this target in earlier runs", recalled),
+        material.listed("Lessons from other targets, already tried", (hint.title for hint in brief.lessons)),
         material.listed("Found already", (f"at {o.case}: {o.primary.message}" for o in failures if o.primary)),
         material.quotations(brief),
     )

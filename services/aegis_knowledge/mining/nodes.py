@@ -26,7 +26,8 @@ class Checked:
     node: Node
     result: CheckResult
     sighting: Sighting
-    changes: tuple[str, ...]  # made to the node earlier in the run, scrubbed
+    changes: tuple[str, ...]  # made to the node earlier in the run
+    hosts: tuple[str, ...]  # every name in the run, to scrub
 
 
 async def mine(records: Sequence[Record], blobs: BlobReader) -> AsyncIterator[Sighting]:
@@ -46,8 +47,6 @@ async def checks_in(records: Sequence[Record], blobs: BlobReader) -> list[Checke
     inspected = {e.subject: e.facts for e in events if isinstance(e, FleetInspected) and e.kind == "Facts"}
     if not inspected:
         return []
-    from aegis_knowledge.scrubbing import scrub
-
     nodes = {subject: Node.model_validate_json(await blobs.get(facts)) for subject, facts in inspected.items()}
     names = (*nodes, *(node.hostname for node in nodes.values() if node.hostname))
     changes: dict[str, tuple[str, ...]] = defaultdict(tuple)
@@ -55,15 +54,17 @@ async def checks_in(records: Sequence[Record], blobs: BlobReader) -> list[Checke
     for record in records:
         match record.event:
             case FleetChanged(subject=subject, summary=summary):
-                changes[subject] += (scrub(summary, names),)
+                changes[subject] += (summary,)
             case FleetChecked(subject=subject, results=results) if subject in nodes:
                 for result in (result for result in results if result.status != "not-applicable"):
                     sighting = Sighting(record, nodes[subject].facts(result, names), result.status == "pass")
-                    found.append(Checked(subject, nodes[subject], result, sighting, changes[subject]))
+                    found.append(Checked(subject, nodes[subject], result, sighting, changes[subject], names))
     return found
 
 
 def _remedies(failed: Checked, changes: Iterable[str]) -> Iterable[Lesson]:
+    from aegis_knowledge.scrubbing import scrub
+
     check, node = failed.result.check, failed.node
     layer: Layer = next((layer for layer, checks in _LAYERS.items() if check in checks), "L7")
     text = f"It passed once `aegis node configure --apply` had made these changes: {'; '.join(dict.fromkeys(changes))}."
@@ -75,5 +76,5 @@ def _remedies(failed: Checked, changes: Iterable[str]) -> Iterable[Lesson]:
             framework=_FRAMEWORKS[layer],
             subject=check,
             trigger=(f"check:{check}", "status:fail"),
-            action=Remedy(text=text[:MAX_TEXT_CHARS]),
+            action=Remedy(text=scrub(text, failed.hosts)[:MAX_TEXT_CHARS]),
         )
