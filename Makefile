@@ -41,6 +41,7 @@ lint: .venv/.dev $(TOOLS)/.checkers
 	MYPYPATH=deploy $(BIN)/mypy --package local
 	$(BIN)/lint-imports
 	$(TOOLS)/bin/buf lint proto
+	$(BIN)/aegis lessons ratchet services/aegis_knowledge/starter
 
 proto: .venv/.dev $(TOOLS)/.checkers
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/generate-stubs.sh

@@ -51,9 +51,8 @@ def apply(scope: Scope, approval: str | None, *, all_reduce: bool, as_json: bool
             _approve(plan, approval, as_json=as_json)
         journal.planned(plan.summary, plan.text, approved=True)
         if plan.size:  # So that the log shows what the changes mended.
-            for name, results in judge(
-                survey.facts, Criteria(profile=inventory.profile, nodes=tuple(survey.names))
-            ).items():
+            criteria = Criteria(profile=inventory.profile, nodes=tuple(survey.names))
+            for name, results in judge(survey.facts, criteria).items():
                 journal.checked(name, results)
         survey, outcomes = apply_plan(plan, survey, journal)
         done = collective.all_reduce(inventory, survey, journal) if all_reduce else None

@@ -10,7 +10,7 @@ from aegis_fleet.onnode.survey import acs_redirects, gpu_errors_in
 from aegis_fleet.pinning import pinned_settings
 from aegis_fleet.profiles import Profile
 from aegis_fleet.reading import read_facts
-from fleet.commands import aegis
+from commands import aegis
 from fleet.lab import write
 from fleet.trees import FAILED, IB, PCI, RAILS, UNSUPPORTED, Tree
 

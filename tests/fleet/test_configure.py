@@ -6,7 +6,7 @@ import pytest
 
 from aegis.model import sha256
 from aegis_fleet.configure import plans
-from fleet.commands import aegis
+from commands import aegis
 from fleet.lab import HOSTS, open_lab, write
 
 
@@ -46,6 +46,8 @@ def test_the_wrong_rail_is_refused_then_mended_and_an_all_reduce_passes(lab):
     changes = [event["body"] for event in events if event["type"] == "FleetChanged"]
     assert [change["plan"] for change in changes] == [digest] * sum(len(line["changed"]) for line in done.lines)
     assert events[-1]["body"]["verdict"] == "healed"
+    (lesson,) = aegis("lessons", "search", "--subject", "rail-routing").lines
+    assert (lesson["status"], lesson["layer"], "198.18" in str(lesson)) == ("verified", "L6", False)
 
     mended = lab.state()
     again = aegis("node", "configure", "-i", inventory, "--apply", "--waive", "collective")

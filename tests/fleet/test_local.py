@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fleet.commands import aegis
+from commands import aegis
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from aegis_fleet.nccl import diagnose, read_logs
-from fleet.commands import aegis
+from commands import aegis
 
 LOGS = Path(__file__).with_name("logs")
 EXPECTED = json.loads((LOGS / "expected.json").read_text())

@@ -8,7 +8,7 @@ import yaml
 
 from aegis.errors import BadInput
 from aegis_fleet.inventory import read_inventory
-from fleet.commands import aegis
+from commands import aegis
 from fleet.lab import USER, etc_of, jail, sshd_files, write
 from local import Process, free_port, tool
 

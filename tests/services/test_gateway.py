@@ -243,3 +243,20 @@ def test_the_committed_stubs_are_those_of_the_proto(tmp_path):
     subprocess.run([ROOT / "scripts" / "generate-stubs.sh", tmp_path], check=True, env=os.environ | {"PATH": path})
     made = {path.name: path.read_text() for path in (tmp_path / "aegis" / "generated").iterdir()}
     assert made == {path.name: path.read_text() for path in Path(pb.__file__).parent.glob("*_pb2*")}
+
+
+def test_lessons_are_searched_promoted_and_rejected(api):
+    (lesson,) = api.call("SearchLessons", words="smallest sizes", substrate="sm_90").lessons
+    assert (lesson.status, json.loads(lesson.json)["subject"]) == ("verified", "oob-write")
+    assert api.call("PromoteLesson", id=lesson.id[:4]).lesson.status == "canonical"
+    decision = api.call("ListRuns").runs[-1]
+    events = [each.event.type for each in api.call("WatchRun", run_id=decision.id)]
+    assert (decision.mode, events) == (pb.MODE_LESSONS, ["LessonPromoted", "RunEnded"])
+
+    remote = ("--server", api.stack.server, "--json")
+    done = aegis(
+        "lessons", "reject", lesson.id, "--reason", "at 10.4.0.17", *remote, env={"AEGIS_TOKEN": api.stack.token}
+    )
+    assert (lines(done)[0]["status"], "10.4" in done.stdout) == ("rejected", False)
+    assert api.refusal("PromoteLesson", id="")[0] == StatusCode.NOT_FOUND
+    assert api.refusal("SearchLessons", layer="L99")[0] == StatusCode.INVALID_ARGUMENT
