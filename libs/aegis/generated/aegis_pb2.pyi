@@ -33,6 +33,8 @@ class _ModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """Check, patch, verify, benchmark and sign."""
     MODE_FLEET: _Mode.ValueType  # 3
     """A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
+    MODE_LESSONS: _Mode.ValueType  # 5
+    """A person's decision about lessons. Likewise."""
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
 
@@ -44,6 +46,8 @@ MODE_HEAL: Mode.ValueType  # 2
 """Check, patch, verify, benchmark and sign."""
 MODE_FLEET: Mode.ValueType  # 3
 """A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
+MODE_LESSONS: Mode.ValueType  # 5
+"""A person's decision about lessons. Likewise."""
 global___Mode = Mode
 
 class _Device:
@@ -548,3 +552,159 @@ class ReadEventsResponse(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["entry", b"entry"]) -> typing.Literal["event", "damage"] | None: ...
 
 global___ReadEventsResponse = ReadEventsResponse
+
+@typing.final
+class Lesson(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    TITLE_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
+    JSON_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    title: builtins.str
+    status: builtins.str
+    """candidate, verified, canonical, review or rejected."""
+    json: builtins.str
+    """All of it, as in a lesson's file."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        title: builtins.str = ...,
+        status: builtins.str = ...,
+        json: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "json", b"json", "status", b"status", "title", b"title"]) -> None: ...
+
+global___Lesson = Lesson
+
+@typing.final
+class SearchLessonsRequest(google.protobuf.message.Message):
+    """Every field that is set must match."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WORDS_FIELD_NUMBER: builtins.int
+    ID_PREFIX_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    SUBSTRATE_FIELD_NUMBER: builtins.int
+    FRAMEWORK_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    words: builtins.str
+    """Plain words, of up to 1,000 characters."""
+    id_prefix: builtins.str
+    layer: builtins.str
+    """L0 to L10."""
+    substrate: builtins.str
+    framework: builtins.str
+    subject: builtins.str
+    status: builtins.str
+    limit: builtins.int
+    """Default: 50. At most 1,000."""
+    offset: builtins.int
+    def __init__(
+        self,
+        *,
+        words: builtins.str = ...,
+        id_prefix: builtins.str = ...,
+        layer: builtins.str = ...,
+        substrate: builtins.str = ...,
+        framework: builtins.str = ...,
+        subject: builtins.str = ...,
+        status: builtins.str = ...,
+        limit: builtins.int = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["framework", b"framework", "id_prefix", b"id_prefix", "layer", b"layer", "limit", b"limit", "offset", b"offset", "status", b"status", "subject", b"subject", "substrate", b"substrate", "words", b"words"]) -> None: ...
+
+global___SearchLessonsRequest = SearchLessonsRequest
+
+@typing.final
+class SearchLessonsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LESSONS_FIELD_NUMBER: builtins.int
+    @property
+    def lessons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Lesson]: ...
+    def __init__(
+        self,
+        *,
+        lessons: collections.abc.Iterable[global___Lesson] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lessons", b"lessons"]) -> None: ...
+
+global___SearchLessonsResponse = SearchLessonsResponse
+
+@typing.final
+class PromoteLessonRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Or the start of it."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+
+global___PromoteLessonRequest = PromoteLessonRequest
+
+@typing.final
+class PromoteLessonResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LESSON_FIELD_NUMBER: builtins.int
+    @property
+    def lesson(self) -> global___Lesson: ...
+    def __init__(
+        self,
+        *,
+        lesson: global___Lesson | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lesson", b"lesson"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lesson", b"lesson"]) -> None: ...
+
+global___PromoteLessonResponse = PromoteLessonResponse
+
+@typing.final
+class RejectLessonRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Or the start of it."""
+    reason: builtins.str
+    """Up to 2,000 characters. It is scrubbed before it is stored."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "reason", b"reason"]) -> None: ...
+
+global___RejectLessonRequest = RejectLessonRequest
+
+@typing.final
+class RejectLessonResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LESSON_FIELD_NUMBER: builtins.int
+    @property
+    def lesson(self) -> global___Lesson: ...
+    def __init__(
+        self,
+        *,
+        lesson: global___Lesson | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["lesson", b"lesson"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["lesson", b"lesson"]) -> None: ...
+
+global___RejectLessonResponse = RejectLessonResponse

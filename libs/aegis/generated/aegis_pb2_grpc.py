@@ -72,6 +72,21 @@ class AegisServiceStub(object):
                 request_serializer=aegis_dot_generated_dot_aegis__pb2.ReadEventsRequest.SerializeToString,
                 response_deserializer=aegis_dot_generated_dot_aegis__pb2.ReadEventsResponse.FromString,
                 _registered_method=True)
+        self.SearchLessons = channel.unary_unary(
+                '/aegis.v1.AegisService/SearchLessons',
+                request_serializer=aegis_dot_generated_dot_aegis__pb2.SearchLessonsRequest.SerializeToString,
+                response_deserializer=aegis_dot_generated_dot_aegis__pb2.SearchLessonsResponse.FromString,
+                _registered_method=True)
+        self.PromoteLesson = channel.unary_unary(
+                '/aegis.v1.AegisService/PromoteLesson',
+                request_serializer=aegis_dot_generated_dot_aegis__pb2.PromoteLessonRequest.SerializeToString,
+                response_deserializer=aegis_dot_generated_dot_aegis__pb2.PromoteLessonResponse.FromString,
+                _registered_method=True)
+        self.RejectLesson = channel.unary_unary(
+                '/aegis.v1.AegisService/RejectLesson',
+                request_serializer=aegis_dot_generated_dot_aegis__pb2.RejectLessonRequest.SerializeToString,
+                response_deserializer=aegis_dot_generated_dot_aegis__pb2.RejectLessonResponse.FromString,
+                _registered_method=True)
 
 
 class AegisServiceServicer(object):
@@ -131,6 +146,27 @@ class AegisServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchLessons(self, request, context):
+        """Best first. A response stops at 2 MiB, so ask again with a larger offset until one is empty.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PromoteLesson(self, request, context):
+        """Makes a lesson canonical. ABORTED: it fails verification, or the second scanner finds something in it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RejectLesson(self, request, context):
+        """The lesson is never recalled again, whatever later runs show.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AegisServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -168,6 +204,21 @@ def add_AegisServiceServicer_to_server(servicer, server):
                     servicer.ReadEvents,
                     request_deserializer=aegis_dot_generated_dot_aegis__pb2.ReadEventsRequest.FromString,
                     response_serializer=aegis_dot_generated_dot_aegis__pb2.ReadEventsResponse.SerializeToString,
+            ),
+            'SearchLessons': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchLessons,
+                    request_deserializer=aegis_dot_generated_dot_aegis__pb2.SearchLessonsRequest.FromString,
+                    response_serializer=aegis_dot_generated_dot_aegis__pb2.SearchLessonsResponse.SerializeToString,
+            ),
+            'PromoteLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.PromoteLesson,
+                    request_deserializer=aegis_dot_generated_dot_aegis__pb2.PromoteLessonRequest.FromString,
+                    response_serializer=aegis_dot_generated_dot_aegis__pb2.PromoteLessonResponse.SerializeToString,
+            ),
+            'RejectLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.RejectLesson,
+                    request_deserializer=aegis_dot_generated_dot_aegis__pb2.RejectLessonRequest.FromString,
+                    response_serializer=aegis_dot_generated_dot_aegis__pb2.RejectLessonResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -362,6 +413,87 @@ class AegisService(object):
             '/aegis.v1.AegisService/ReadEvents',
             aegis_dot_generated_dot_aegis__pb2.ReadEventsRequest.SerializeToString,
             aegis_dot_generated_dot_aegis__pb2.ReadEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchLessons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aegis.v1.AegisService/SearchLessons',
+            aegis_dot_generated_dot_aegis__pb2.SearchLessonsRequest.SerializeToString,
+            aegis_dot_generated_dot_aegis__pb2.SearchLessonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PromoteLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aegis.v1.AegisService/PromoteLesson',
+            aegis_dot_generated_dot_aegis__pb2.PromoteLessonRequest.SerializeToString,
+            aegis_dot_generated_dot_aegis__pb2.PromoteLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RejectLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/aegis.v1.AegisService/RejectLesson',
+            aegis_dot_generated_dot_aegis__pb2.RejectLessonRequest.SerializeToString,
+            aegis_dot_generated_dot_aegis__pb2.RejectLessonResponse.FromString,
             options,
             channel_credentials,
             insecure,

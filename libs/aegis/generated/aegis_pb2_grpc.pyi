@@ -69,6 +69,24 @@ class AegisServiceStub:
     ]
     """The events stored so far, of one run or of the whole log."""
 
+    SearchLessons: grpc.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.SearchLessonsRequest,
+        aegis.generated.aegis_pb2.SearchLessonsResponse,
+    ]
+    """Best first. A response stops at 2 MiB, so ask again with a larger offset until one is empty."""
+
+    PromoteLesson: grpc.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.PromoteLessonRequest,
+        aegis.generated.aegis_pb2.PromoteLessonResponse,
+    ]
+    """Makes a lesson canonical. ABORTED: it fails verification, or the second scanner finds something in it."""
+
+    RejectLesson: grpc.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.RejectLessonRequest,
+        aegis.generated.aegis_pb2.RejectLessonResponse,
+    ]
+    """The lesson is never recalled again, whatever later runs show."""
+
 class AegisServiceAsyncStub:
     """Starts runs and reads them. A gateway that has a token wants `authorization: Bearer TOKEN` on every call.
 
@@ -119,6 +137,24 @@ class AegisServiceAsyncStub:
         aegis.generated.aegis_pb2.ReadEventsResponse,
     ]
     """The events stored so far, of one run or of the whole log."""
+
+    SearchLessons: grpc.aio.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.SearchLessonsRequest,
+        aegis.generated.aegis_pb2.SearchLessonsResponse,
+    ]
+    """Best first. A response stops at 2 MiB, so ask again with a larger offset until one is empty."""
+
+    PromoteLesson: grpc.aio.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.PromoteLessonRequest,
+        aegis.generated.aegis_pb2.PromoteLessonResponse,
+    ]
+    """Makes a lesson canonical. ABORTED: it fails verification, or the second scanner finds something in it."""
+
+    RejectLesson: grpc.aio.UnaryUnaryMultiCallable[
+        aegis.generated.aegis_pb2.RejectLessonRequest,
+        aegis.generated.aegis_pb2.RejectLessonResponse,
+    ]
+    """The lesson is never recalled again, whatever later runs show."""
 
 class AegisServiceServicer(metaclass=abc.ABCMeta):
     """Starts runs and reads them. A gateway that has a token wants `authorization: Bearer TOKEN` on every call.
@@ -184,5 +220,29 @@ class AegisServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[aegis.generated.aegis_pb2.ReadEventsResponse], collections.abc.AsyncIterator[aegis.generated.aegis_pb2.ReadEventsResponse]]:
         """The events stored so far, of one run or of the whole log."""
+
+    @abc.abstractmethod
+    def SearchLessons(
+        self,
+        request: aegis.generated.aegis_pb2.SearchLessonsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[aegis.generated.aegis_pb2.SearchLessonsResponse, collections.abc.Awaitable[aegis.generated.aegis_pb2.SearchLessonsResponse]]:
+        """Best first. A response stops at 2 MiB, so ask again with a larger offset until one is empty."""
+
+    @abc.abstractmethod
+    def PromoteLesson(
+        self,
+        request: aegis.generated.aegis_pb2.PromoteLessonRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[aegis.generated.aegis_pb2.PromoteLessonResponse, collections.abc.Awaitable[aegis.generated.aegis_pb2.PromoteLessonResponse]]:
+        """Makes a lesson canonical. ABORTED: it fails verification, or the second scanner finds something in it."""
+
+    @abc.abstractmethod
+    def RejectLesson(
+        self,
+        request: aegis.generated.aegis_pb2.RejectLessonRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[aegis.generated.aegis_pb2.RejectLessonResponse, collections.abc.Awaitable[aegis.generated.aegis_pb2.RejectLessonResponse]]:
+        """The lesson is never recalled again, whatever later runs show."""
 
 def add_AegisServiceServicer_to_server(servicer: AegisServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
