@@ -13,7 +13,7 @@ from aegis.errors import BadInput, Busy
 from aegis.events import CancelRequested, FleetFinished, RunEnded
 from aegis.locks import exclusive
 from aegis.log import latest
-from aegis.log.ids import RUN
+from aegis.log.ids import RUN, new_run_id
 from aegis.runtime.feed import Feed
 from aegis.settings import Settings, load_settings
 from aegis.store import Store, open_store
@@ -27,7 +27,6 @@ from aegis_evolver.search.plot import plot
 from aegis_evolver.workload.lab import Progress
 from aegis_evolver.workload.spec import MAX_TRIALS, Limits, Workload, read_workload
 from aegis_evolver.workload.tuner import Winner, WorkloadReport, identity, tune
-from aegis_gateway.desk import new_run_id
 
 
 def tune_workload(path: Path, *, seconds: float | None, trials: int | None, seed: int, out: Path, as_json: bool) -> int:

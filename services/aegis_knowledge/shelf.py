@@ -74,7 +74,7 @@ class Shelf:
 
     def counts(self) -> dict[str, int]:
         rows = self._connection.execute(sa.select(LESSONS.c.status, sa.func.count()).group_by(LESSONS.c.status))
-        return dict(sorted(rows.tuples()))
+        return {row[0]: row[1] for row in sorted(rows)}
 
     def _matching(self, select: sa.Select[Any], words: Sequence[str]) -> sa.Select[Any]:
         """Only letters and digits reach the engine, so nothing that a user types is its syntax."""

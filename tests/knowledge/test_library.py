@@ -21,11 +21,17 @@ HAZARD = "source:unmasked-range"
 FAILING = {"check:hugepages", "status:fail"}
 
 
+@pytest.fixture(scope="module")
+def database(postgres):
+    """Each test has a log of its own, and tables that were made from another log are made anew."""
+    return postgres.create_database(f"lessons{secrets.token_hex(4)}")
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
     if request.param == "sqlite":
         return Settings(home=tmp_path)
-    url = request.getfixturevalue("postgres").create_database(f"d{secrets.token_hex(4)}")
+    url = request.getfixturevalue("database")
     return Settings(home=tmp_path, nats_url="nats://unused.invalid", database_url=url)
 
 
@@ -63,7 +69,7 @@ async def test_a_heal_teaches_a_probe_and_a_repair_for_its_own_gpu_only(library,
     }  # fmt: skip
     assert await recalled(library, "on:sm_89", HAZARD, *FAULT) == []
     assert await recalled(library, "on:sm_90", *FAULT) == []
-    lesson = await one(library, "masks repair")
+    lesson = await one(library, "repair first")
     assert (lesson.layer, lesson.substrate, lesson.framework, lesson.subject) == ("L0", "sm_90", "triton", "oob-write")
     digests = {record.digest: record.type for record in await library.store.log.read(run)}
     assert [digests[evidence.digest] for evidence in lesson.evidence] == ["PatchVerified"]
@@ -97,7 +103,7 @@ async def test_repeats_merge_and_a_rebuild_or_a_replica_finds_the_same(library, 
         runs.append(await past.heal())
         await library.catch_up()
     await curator.promote((await one(library, "smallest")).id)
-    await curator.reject((await one(library, "masks repair")).id, "no")
+    await curator.reject((await one(library, "repair first")).id, "no")
     await past.heal()
     before = await library.search(Query())
     assert [(lesson.status, lesson.support) for lesson in before] == [("canonical", 4), ("rejected", 4)]
@@ -185,7 +191,7 @@ async def test_search_stems_filters_and_takes_no_syntax(library, past, curator):
     await past.heal()
     await past.heal(arch="sm_89")
     await curator.add([by_hand("says:x", title="Réseau lent: replacing cables", layer="L6", substrate="ib")])
-    assert len(await library.search(Query(words="masked ranges"))) == 4
+    assert len(await library.search(Query(words="masking ranges"))) == 4
     assert (await one(library, "SMALLEST sizes", substrate="sm_90a")).action == Probe(size="smallest")
     assert (await one(library, "réseau cable")).layer == (await one(library, layer="L6")).layer
     for words in ('" OR 1=1 --', "zzz OR cable", "cab*", "words:cable", "\0", "!(&|"):
