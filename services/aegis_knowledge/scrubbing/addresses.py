@@ -11,6 +11,8 @@ _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _UNIVERSAL = re.compile(r"0\.0\.0\.0|127\..*|255\.(?:255|0)\..*|169\.254\.169\.254")
 _NEVER_A_VERSION = re.compile(r"192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.")
 _SMALL_NUMBERS = re.compile(r"(?!10\.)[12]?\d\.[1-3]?\d\.[1-3]?\d\.")
+# CUDA's libraries are numbered so, and no cloud hands out these addresses.
+_CUDA_VERSION = re.compile(r"(?:9|1[123])\.\d\.\d\.")
 # cuRAND and TensorRT are at version 10, which is also the commonest private network.
 _VERSION_LEAD = re.compile(
     r"(?:version|\bver|_ver|firmware|\bfw|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|tensorrt|ofed)"
@@ -41,7 +43,8 @@ def _is_ipv4(match: Match) -> bool:
     if _VERSION_TAIL.match(tail) or _VERSION_LEAD.search(lead[-32:]):
         return False
     # In doubt it is an address: a lost version costs less than a leak.
-    return not (_SMALL_NUMBERS.match(quad) and _SOFTWARE.search(lead + tail) and not _NETWORK_LEAD.search(lead[-32:]))
+    may_be_version = _CUDA_VERSION.match(quad) or (_SMALL_NUMBERS.match(quad) and _SOFTWARE.search(lead + tail))
+    return not may_be_version or bool(_NETWORK_LEAD.search(lead[-32:]))
 
 
 def _is_ipv6(match: Match) -> bool:
@@ -77,4 +80,5 @@ RULES: list[Rule] = [
         rf"{label('(?:sysimg|ca|switch|node|port)?guids?|gid|mac(?:[ _-]?addr(?:ess)?)?|hwaddr')}"
         rf"(?:{IS}|(?: is)?[ \t]++)(?:{QUOTE})?(?P<guid>(?:0x)?{HEX}{{12,32}}){END}"
     ),
+    rule(rf"(?i:guid)[^\n]{{1,24}}?(?P<guid>0x{HEX}{{16}}){END}"),
 ]

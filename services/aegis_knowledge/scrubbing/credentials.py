@@ -23,9 +23,8 @@ _USUALLY = label(r"token|secret|credentials?|(?<=_)(?:pass|pwd|pat|auth)|(?-i:(?
 _SOMETIMES = label(r"key|token|secret|auth|pass|pwd|sig|signature|session(?:[_-]?id)?")
 _ANY = rf"(?:{_ALWAYS}|{_USUALLY})"
 # A model's tokens are not credentials.
-_MODEL_TOKEN = re.compile(
-    r"(?<![a-z])(?:[be]os|pad|unk|sep|cls|mask|per|next|first|last|stop|max|num|image)[_ -]?$", re.I
-)
+_MODEL = "(?:[be]os|pad|unk|sep|cls|mask|per|next|first|last|stop|max|num|image)"
+_MODEL_TOKEN = re.compile(rf"(?<![a-z]){_MODEL}[_ -]?$", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?|\$[({].*|\{\{.*|\{\w*\}?|<[A-Za-z_ -]+>|[*xX.]+|[|>][+-]?|[\[{(]|%s")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]")
 # A line whose secret is on the next one: a YAML block, a Kubernetes variable, a continued command.
@@ -65,6 +64,10 @@ def _is_credential(match: Match) -> bool:
     return _is_opaque(match) or (_is_literal(match) and not (is_loose and len(value) < 12))
 
 
+def _is_argument(match: Match) -> bool:
+    return _is_literal(match) and not re.match(rf"--{_MODEL}[_-]token", match[0])
+
+
 def _is_random(match: Match) -> bool:
     value = match["secret"]
     classes = ["0" if c.isdigit() else "A" if c.isupper() else "a" for c in value if c.isalnum()]
@@ -89,9 +92,9 @@ RULES: list[Rule] = [
         r"|eyJ[\w-]{8,}+(?:\.[\w-]++){0,4})"
     ),
     rule(r"/(?:services(?=/T[A-Z0-9]{8})|api/webhooks)/(?P<secret>[\w/-]++)"),
-    rule(
-        r"://(?:(?P<user>[^\s/:@\"']{0,128}+):(?!\d{1,5}[/\"',])(?P<secret>[^\s\"]{1,512})|(?P<user_2>[^\s/:@\"']{1,512}+))@"
-    ),
+    rule(r'://(?:(?P<user>[^\s/:"]*+):(?P<secret>[^\s/"]*)|(?!git@)(?P<user_2>[^\s/:"]+))@'),
+    # A password may hold a slash, though what follows a port's number is a path.
+    rule(r'://(?P<user>[\w.-]*+):(?!\d{1,5}[/,?])(?P<secret>[^\s"/]{0,128}+/[^\s"@]{0,128}+)@'),
     rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
     rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
     rule(rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal),
@@ -100,7 +103,7 @@ RULES: list[Rule] = [
     rule(rf"{_ALWAYS}{IS}{_VALUE}", _is_literal),
     rule(rf"{_USUALLY}{IS}{_VALUE}", _is_credential),
     rule(rf"{_SOMETIMES}(?:{IS}| ++(?:is )?)(?:{QUOTE})?(?P<secret>[A-Za-z0-9+/%-]{{16,}}+=*+)(?!\w)", _is_opaque),
-    rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_credential),
+    rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_argument),
     rule(rf"(?:{_ALWAYS}|{label('token|secret')}) ++(?:(?:is|was|to) ++)?(?=\S{{0,64}}\d){_VALUE}", _is_opaque),
     rule(rf"{_ANY}(?:{QUOTE})?,?\s++(?:{QUOTE})?value{IS}{_VALUE}", _is_literal),
     rule(rf"{_ANY}: [|>][+-]?\r?\n[ \t]++(?P<secret>[^\r\n]++)"),

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from aegis_knowledge.scrubbing.known import MAX_NAME_CHARACTERS
 from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, Span, after, before, label, rule
 from aegis_knowledge.scrubbing.vocabulary import (
     CODE_ROOTS,
     DOMAIN_ENDINGS,
-    FILE_ENDINGS,
     ORDINARY,
+    is_file,
     is_product,
     is_public,
 )
@@ -20,8 +21,10 @@ NAME = rf"{_PART}(?:\.{_PART}){{0,15}}+"
 _NAMES = rf"{NAME}(?:-?\[\d[\d,-]{{0,255}}+\])?"
 _ITEM = rf"(?:{QUOTE})?{_NAMES}(?::\d++)?"
 _LIST = rf"\[ ?{_ITEM}(?:(?:{QUOTE})?, ?{_ITEM})*+|{_ITEM}(?:,{_NAMES}(?::\d++)?(?![=\w]))*+"
-_DOTTED = re.compile(r"(?<![A-Za-z0-9%])(?<![A-Za-z0-9]-)[A-Za-z0-9][A-Za-z0-9-]*+(?:\.[A-Za-z0-9][A-Za-z0-9-]*+)++")
+_LABEL = r"[A-Za-z0-9][A-Za-z0-9-]{0,62}+"
+_DOTTED = re.compile(rf"(?<![A-Za-z0-9%])(?<![A-Za-z0-9]-){_LABEL}(?:\.{_LABEL})++")
 _NUMBERED = re.compile(r"[a-z][a-z0-9-]*(?:\d|-\[[\d,-]+\]|\[[\d,-]+\])[a-z0-9-]*(?:\.[a-z][a-z0-9-]*)*", re.IGNORECASE)
+_PROSE = re.compile(r" (?:\d|[a-z]++(?![:=]))|[(\[]")
 
 
 def is_host(name: str) -> bool:
@@ -33,8 +36,8 @@ def is_host(name: str) -> bool:
 
 def _is_numbered(name: str) -> bool:
     """Whether `name` is shaped like a machine's, for places where other words stand too."""
-    is_file = "." in name and name.rpartition(".")[2] in FILE_ENDINGS
-    return len(name) > 2 and bool(_NUMBERED.fullmatch(name)) and not (is_file or is_product(name) or is_public(name))
+    is_shaped = 2 < len(name) <= MAX_NAME_CHARACTERS and _NUMBERED.fullmatch(name)
+    return bool(is_shaped) and not (is_file(name) or is_product(name) or is_public(name))
 
 
 def _named(match: Match) -> bool:
@@ -45,10 +48,9 @@ def _numbered(match: Match) -> bool:
     return _is_numbered(match["host"])
 
 
-def _not_a_file(match: Match) -> bool:
+def _starts_a_log_line(match: Match) -> bool:
     name = match["host"]
-    is_file = "." in name and name.rpartition(".")[2] in FILE_ENDINGS
-    return is_host(name) and not is_file and (" NCCL " in after(match) or _is_numbered(name))
+    return _is_numbered(name) or (is_host(name) and not is_file(name) and not after(match).startswith("]"))
 
 
 def _listed(lead: str, *, certain: bool) -> Rule:
@@ -58,8 +60,8 @@ def _listed(lead: str, *, certain: bool) -> Rule:
     def find(text: str) -> Iterator[Span]:
         for match in compiled.finditer(text):
             # "Copy to host: takes 3 ms" and `host = lookup(rank)` name nothing.
-            is_loose = text[match.start("list") - 1] == " " and match["list"][-1].isalpha()
-            is_prose = is_loose and re.match(r" [a-z]++(?![:=])|[(\[]", after(match)) and match["list"].isalpha()
+            is_loose = text[match.start("list") - 1] == " "
+            is_prose = is_loose and match["list"].isalpha() and _PROSE.match(after(match))
             for name in names.finditer(text, *match.span("list")):
                 if _is_numbered(name[0]) or (certain and is_host(name[0]) and not is_prose):
                     yield Span(*name.span(), "host")
@@ -71,8 +73,8 @@ def _qualified(text: str) -> Iterator[Span]:
     """Dotted names that end as a domain does, or start as a machine's name does."""
     for match in _DOTTED.finditer(text):
         parts = match[0].lower().split(".")
-        is_file = parts[-1] in FILE_ENDINGS
-        if is_file or parts[-1].isdigit():
+        in_file = is_file(match[0])
+        if in_file or parts[-1].isdigit():
             parts.pop()
         elif parts[-1].partition("-")[0] in DOMAIN_ENDINGS:
             parts[-1] = parts[-1].partition("-")[0]
@@ -81,11 +83,11 @@ def _qualified(text: str) -> Iterator[Span]:
             continue
         is_plain = name.replace(".", "").isalpha()
         if parts[-1] in DOMAIN_ENDINGS:
-            is_attribute = parts[0] in CODE_ROOTS or len(parts[0]) == 1 or (is_file and len(parts) == 2)
+            is_attribute = parts[0] in CODE_ROOTS or len(parts[0]) == 1 or (in_file and len(parts) == 2)
             is_quantity = len(parts) == 2 and parts[0].isdigit()
             found = parts[-1] in ("com", "example") or not ((is_plain and is_attribute) or is_quantity)
         else:
-            found = len(parts) > 2 and "-" in parts[0] and not is_file and _is_numbered(name)
+            found = len(parts) > 2 and "-" in parts[0] and not in_file and _is_numbered(name)
         if found:
             yield Span(match.start(), match.start() + len(name), "host")
 
@@ -101,6 +103,7 @@ _HOST_LABEL = label(
 _MACHINE = label(r"(?:host(?:name)?|node|machine|server|peer|worker|pod|instance|endpoint|addr(?:ess)?|master)s?")
 _COMMAND = rf"{START}(?:ssh|ping|drain|cordon|uncordon|nslookup|traceroute|telnet|-w|-H)"
 _PREPOSITION = rf"{START}(?i:on|from|to|at|reach|between|and)"
+_SSH_TAIL = r"(?=: Name|: Temp| port \d| closed|' \((?:ED|EC|RSA))"
 _SYSLOG_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 
 RULES: list[Rule] = [
@@ -112,7 +115,7 @@ RULES: list[Rule] = [
         lambda match: _named(match) and not before(match).endswith(("file", "unix", "hf", "docker", "sqlite")),
     ),
     # NCCL, UCX and libfabric write `host:pid:tid`; Open MPI writes `[host:pid]`.
-    rule(rf"{_EDGE}(?P<host>{NAME}):\d++ ?:\d++(?=\]| {{1,32}}(?:\[\d|NCCL))", _not_a_file),
+    rule(rf"{_EDGE}(?P<host>{NAME}):\d++ ?:\d++(?=\]| {{1,32}}(?:\[\d|NCCL))", _starts_a_log_line),
     rule(rf"\[(?P<host>{NAME}):\d{{4,7}}\]", _starts_a_message),
     rule(rf"{_EDGE}(?<!/)(?P<host>{NAME})(?::\d{{4,5}}{END}|<\d{{1,5}}>| port \d\d| slots=)", _numbered),
     rule(
@@ -125,6 +128,11 @@ RULES: list[Rule] = [
     rule(rf"Linux (?P<host>{NAME}) \d++\.\d++\.\d", lambda match: _named(match) and match["host"] != "version"),
     rule(rf"\((?:{QUOTE})?(?P<host>{NAME})(?:{QUOTE})?, \d{{4,5}}\)", _numbered),
     _listed(rf"{_HOST_LABEL}{IS}|--(?:hosts?|hostname|nodelist|master[_-]addr|rdzv[_-]endpoint) ++", certain=True),
+    rule(
+        rf"(?:resolve host(?:name)?|connect to host|Connection to|added) (?:{QUOTE})?(?P<host>{NAME}){_SSH_TAIL}",
+        _named,
+    ),
+    rule(rf"\[(?P<host>{NAME})\]:\d{{2,5}}{END}(?![:.])", _numbered),
     _listed(rf"{_MACHINE}(?:{IS}|/| ++(?:named |is )?)|{_COMMAND} ++", certain=False),
     rule(rf"{_PREPOSITION} (?P<host>[a-z][a-z-]{{1,40}}-\d{{2,4}})(?![\w-]|\.\d)", _numbered),
     # Names that say what they are: `gpu-node-7`, `worker-0`, `dgx042`.

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from aegis_knowledge.scrubbing.addresses import HEX
 from aegis_knowledge.scrubbing.hosts import NAME, is_host
 from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, Span, after, before, label, rule
-from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, FILE_ENDINGS, ORDINARY, ROLES
+from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, ORDINARY, ROLES, is_file
 
 _UUID = rf"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"
 _WORD = r"(?u:\w[\w-]{0,63}+(?:\.\w[\w-]{0,63}+){0,3}+)"
-_AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?:[\w.+-]|(?<=[a-zA-Z])'(?=[a-zA-Z]{{2,32}}@))*+)@(?P<host>{NAME})")
+_AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?:[\w.+-]|(?<=\b[OoDd])'){{0,255}}+)@(?P<host>{NAME})")
 # Digests, versions, branches, symbol versions, veth peers and metrics.
 _NOT_A_HOST = re.compile(
     r"sha\d+|v?\d+(?:\.\w+)?(?:\.\w+)?|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|.{1,2}|.*\.T"
 )
-_LOGIN_LEAD = re.compile(r"\b(?:ssh|scp|sftp|rsync)\b")
+_LOGIN_LEAD = re.compile(r"\b(?:ssh|scp|sftp|rsync) [^,;]*$|://\S*$")
 _AWS_RESOURCES = (
     "i|ami|vpc|vpce|subnet|sg|sgr|eni|eni-attach|vol|snap|igw|nat|rtb|acl|eipalloc|pcx|tgw|lt|cr|cb|cbo|pg|fs|fsap|fsmt"
 )
@@ -27,19 +27,17 @@ def _logins(text: str) -> Iterator[Span]:
         user, host = match["user"], match["host"]
         ending = host.rpartition(".")[2] if "." in host else ""
         is_address = host.count(".") == 3 and host.replace(".", "").isdigit()
-        if user == "git" or (not is_address and (ending in FILE_ENDINGS or _NOT_A_HOST.fullmatch(host))):
+        if user == "git" or (not is_address and (is_file(host) or _NOT_A_HOST.fullmatch(host))):
             continue
         if host.partition(".")[0] in CODE_ROOTS and not is_host(host) and not ending.startswith(("com", "org")):
             continue
-        lead = before(match)
-        if ending.isalpha() and not (_LOGIN_LEAD.search(lead) or lead.endswith((":", "/")) or after(match)[:1] == ":"):
+        is_login = _LOGIN_LEAD.search(before(match)) or after(match).startswith((":/", ":~"))
+        if ending.isalpha() and not is_login:
             yield Span(match.start("user"), match.end(), "email")
             continue
         yield Span(*match.span("user"), "user")
         if is_host(host):
             yield Span(*match.span("host"), "host")
-        elif ending and lead.endswith(":") and "//" not in lead:
-            yield Span(match.start("user"), match.end(), "email")
 
 
 def _is_person(match: Match) -> bool:
@@ -64,7 +62,7 @@ RULES: list[Rule] = [
     rule(
         r"(?:/(?:home\d?|homes|Users|users?|people|scratch)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
         rf"|/(?:torchinductor_|pytest-of-)|(?<![\w/])~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
-        lambda match: match["user"].rpartition(".")[2] not in FILE_ENDINGS or "." not in match["user"],
+        lambda match: after(match).startswith(("/", "\\")) or not is_file(match["user"]),
     ),
     rule(rf"/(?:fsx|lustre|gpfs|nfs)/(?P<user>{_WORD})/", lambda match: match["user"] not in {*ROLES, "home", "users"}),
     rule(

@@ -61,16 +61,18 @@ class _Scrubber:
         self._known = Known(names)
         self._placeholders: dict[bytes, str] = {}
         self._counts: Counter[str] = Counter()
+        self._taken: set[str] = set()  # by an earlier scrubbing
 
     def scrub(self, text: str) -> str:
         if len(text) > MAX_CHARACTERS:
             raise OverLimit(f"Cannot scrub {len(text):,} characters at once: the limit is {MAX_CHARACTERS:,}.")
-        taken = set(PLACEHOLDER.findall(text))
+        self._taken.update(PLACEHOLDER.findall(text))
+        self._check_room()
         for _ in range(MAX_PASSES):
             if not (spans := self._find(text)):
                 return text
-            text = self._replace(text, spans, taken)
-        return self._replace(text, [Span(0, len(text), "text")], taken)
+            text = self._replace(text, spans)
+        return self._replace(text, [Span(0, len(text), "text")])
 
     def _find(self, text: str) -> list[Span]:
         spans = _merged(views.find(RULES, text))
@@ -78,24 +80,27 @@ class _Scrubber:
             self._known.learn(text[start:end], kind)
         return _merged([*spans, *views.find([self._known], text)])
 
-    def _replace(self, text: str, spans: list[Span], taken: set[str]) -> str:
+    def _replace(self, text: str, spans: list[Span]) -> str:
         pieces, position = [], 0
         for start, end, kind in spans:
             value = text[start:end]
-            pieces += [text[position:start], self._placeholder(value, kind, taken), *_LINE_ENDING.findall(value)]
+            pieces += [text[position:start], self._placeholder(value, kind), *_LINE_ENDING.findall(value)]
             position = end
         return "".join([*pieces, text[position:]])
 
-    def _placeholder(self, value: str, kind: str, taken: set[str]) -> str:
+    def _placeholder(self, value: str, kind: str) -> str:
         spelling = value if kind in ("key", "secret") else value.lower()
         digest = blake2b(spelling.encode(errors="surrogatepass"), digest_size=16).digest()
         while digest not in self._placeholders:
-            if len(self._placeholders) == MAX_VALUES:
-                raise OverLimit(f"The text holds more than {MAX_VALUES:,} different identifiers. Scrub it in parts.")
             self._counts[kind] += 1
-            if (placeholder := f"<{kind}-{self._counts[kind]}>") not in taken:
+            if (placeholder := f"<{kind}-{self._counts[kind]}>") not in self._taken:
                 self._placeholders[digest] = placeholder
+                self._check_room()
         return self._placeholders[digest]
+
+    def _check_room(self) -> None:
+        if len(self._placeholders) + len(self._taken) > MAX_VALUES:
+            raise OverLimit(f"The text holds more than {MAX_VALUES:,} different identifiers. Scrub it in parts.")
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

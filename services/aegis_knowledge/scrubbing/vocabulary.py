@@ -27,7 +27,7 @@ CODE_ROOTS = frozenset(
     sys tensorflow tf tl torch torchaudio torchvision transformers triton vllm vm
     """.split()
 )
-FILE_ENDINGS = frozenset(
+_FILE_ENDINGS = frozenset(
     """
     bin c cc cfg conf cpp crt csv cu cubin cuh deb err gz h hpp html ini js json jsonl key ko lock log md mount out pem
     pt ptx py pyc rpm run safetensors scope service sh slice so socket tar target timer toml txt whl xml yaml yml zip
@@ -63,8 +63,12 @@ _PRODUCT = re.compile(
     r"|(?:amd|arm|aarch|bf|block|bond|clang|connectx|cp|cu|cuda|cx|dim|en[a-z]|epoch|eth|float|fp|gcc|gen|gpt|ib[a-z]?"
     r"|int|ipv|iso|layer|line|llama|llvm|mlx|nccl|numa|pcie|port|py|python|rank|resnet|rhel|rocm|sha|sm|step|tf|top"
     r"|torch|triton|ubuntu|uint|utf|uverbs|x|xid)-?\d.*"
-    r"|(?:cpu|gpu|nic|node)\d|gpu-\d|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
+    r"|(?:cpu|gpu|nic|node)\d|gpu-\d|default\d+|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
 )
+
+
+def is_file(name: str) -> bool:
+    return "." in name and name.rpartition(".")[2] in _FILE_ENDINGS
 
 
 def is_public(host: str) -> bool:
