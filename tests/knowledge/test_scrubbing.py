@@ -64,9 +64,9 @@ def test_a_new_value_does_not_take_a_placeholder_that_is_in_use():
 
 
 def test_an_inventory_name_goes_wherever_it_stands_as_a_word():
-    text = "Quince and quince-ib wrote quince_0.log; quinces, elm-1, elm-10, nvidia.com/gpu"
-    expected = "<host-1> and <host-1>-ib wrote <host-1>_0.log; quinces, <host-2>, elm-10, nvidia.com/gpu"
-    assert scrub(text, ["quince.fernhill.lan", "elm-1", "gpu", ""]) == expected
+    text = "Quince and quince-ib wrote quince_0.log; quinces, gpu-1, gpu-1x, nvidia.com/gpu"
+    expected = "<host-1> and <host-1>-ib wrote <host-1>_0.log; quinces, <host-2>, <host-3>-1x, nvidia.com/gpu"
+    assert scrub(text, ["quince.fernhill.lan", "gpu-1", "gpu", ""]) == expected
 
 
 def test_a_value_found_once_goes_everywhere_unless_it_is_a_common_word():

@@ -25,7 +25,7 @@ _ANY = rf"(?:{_ALWAYS}|{_USUALLY})"
 # A model's tokens are not credentials.
 _MODEL = "(?:[be]os|pad|unk|sep|cls|mask|per|next|first|last|stop|max|num|image)"
 _MODEL_TOKEN = re.compile(rf"(?<![a-z]){_MODEL}[_ -]?$", re.IGNORECASE)
-_REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?|\$[({].*|\{\{.*|\{\w*\}?|<[A-Za-z_ -]+>|[*xX.]+|[|>][+-]?|[\[{(]|%s")
+_REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?|\$[({].*|\{\{.*|\{\w*\}?|<[A-Za-z_ -]+>|[*xX.…]+|[|>][+-]?|[\[{(]|%s")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]")
 # A line whose secret is on the next one: a YAML block, a Kubernetes variable, a continued command.
 CONTINUED = re.compile(rf"(?:name\W{{1,4}}\w{{0,64}}{_ANY}\W{{0,2}}|{_ANY}(?:: [|>][+-]?| \\))\s*+\Z", re.ASCII)
@@ -97,6 +97,9 @@ RULES: list[Rule] = [
     rule(r'://(?P<user>[\w.-]*+):(?!\d{1,5}[/,?])(?P<secret>[^\s"/]{0,128}+/[^\s"@]{0,128}+)@'),
     rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
     rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
+    rule(
+        rf"wandb login (?:--\w++ )?(?P<secret>[\w-]{{16,}}+)|{START}login \S{{1,128}}+\s++password (?P<secret_2>\S++)"
+    ),
     rule(rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal),
     rule(rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15),
     rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),

@@ -16,6 +16,7 @@ _NOT_A_HOST = re.compile(
     r"sha\d+|v?\d+(?:\.\w+)?(?:\.\w+)?|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|.{1,2}|.*\.T"
 )
 _LOGIN_LEAD = re.compile(r"\b(?:ssh|scp|sftp|rsync) [^,;]*$|://\S*$")
+_ACCOUNT_WORD = re.compile(r"account|acct|owner|principal|\b(?:aws|iam)\b", re.IGNORECASE)
 _AWS_RESOURCES = (
     "i|ami|vpc|vpce|subnet|sg|sgr|eni|eni-attach|vol|snap|igw|nat|rtb|acl|eipalloc|pcx|tgw|lt|cr|cb|cbo|pg|fs|fsap|fsmt"
 )
@@ -42,8 +43,9 @@ def _logins(text: str) -> Iterator[Span]:
 
 def _is_person(match: Match) -> bool:
     name = match["user"].lower()
-    is_code = after(match).startswith(("(", "[")) or ("." in name and name.partition(".")[0] in CODE_ROOTS)
-    return name not in ORDINARY and name != "root" and not name[0].isdigit() and not is_code
+    is_code = re.match(r"\[|\((?!\d+\))", after(match)) or ("." in name and name.partition(".")[0] in CODE_ROOTS)
+    is_pair = bool(re.match(r"[a-z]+:\w", match[0]))  # as in `owner:group`
+    return name not in ORDINARY and name != "root" and not (name[0].isdigit() or is_code or is_pair)
 
 
 def _is_named(match: Match) -> bool:
@@ -53,6 +55,12 @@ def _is_named(match: Match) -> bool:
     return value.lower() not in ROLES and len(value) > 2 and not is_prose
 
 
+def _is_account_number(match: Match) -> bool:
+    """Twelve digits are also a count of bytes, so an account must be spoken of nearby."""
+    is_size = re.match(r" ?(?:bytes?|B|elements)\b", after(match))
+    return bool(_ACCOUNT_WORD.search(f"{before(match)[-48:]} {after(match)[:32]}")) and not is_size
+
+
 def _has_digit(match: Match) -> bool:
     return any(map(str.isdigit, match[match.lastgroup or 0]))
 
@@ -60,7 +68,7 @@ def _has_digit(match: Match) -> bool:
 RULES: list[Rule] = [
     _logins,
     rule(
-        r"(?:/(?:home\d?|homes|Users|users?|people|scratch)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
+        r"(?:/(?:home\d?|homes|Users|users?|people|scratch|u)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
         rf"|/(?:torchinductor_|pytest-of-)|(?<![\w/])~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
         lambda match: after(match).startswith(("/", "\\")) or not is_file(match["user"]),
     ),
@@ -73,19 +81,18 @@ RULES: list[Rule] = [
         _is_person,
     ),
     rule(r"(?P<account>arn:aws[a-z-]{0,16}:[\w-]{1,64}:[\w-]{0,32}:(?:\d{12})?:[\w/:.@+=*-]*[\w*])"),
-    # Twelve digits are also a count of bytes, so they need a label.
-    rule(
-        rf"{label('account|acct|owner|aws')}\D{{1,24}}+"
-        rf"(?P<account>\d{{12}}|\d{{4}}-\d{{4}}-\d{{4}}){END}(?! ?(?:bytes?|B)\b)"
-    ),
+    rule(rf"{START}(?<!\d\.)(?P<account>\d{{12}}|\d{{4}}-\d{{4}}-\d{{4}}){END}", _is_account_number),
     rule(
         rf"(?:{label('account(?:[_ -]?(?:id|name))?|(?:project|tenant|subscription|org|organi[sz]ation)[_ -]?id')}{IS}"
-        rf"|{label('project|bucket')}=|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
+        rf"|{label('project|bucket|aws_profile')}=|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
         _is_named,
     ),
     rule(rf"{START}(?:projects|resourceGroups)/(?P<account>{_WORD})/(?:zones|regions|locations|providers)/"),
     rule(rf"{START}(?:s3a?|gs|az|abfss?)://(?P<account>{_WORD})"),
     rule(rf"{START}(?P<id>(?:{_AWS_RESOURCES})-(?:[0-9a-f]{{17}}|[0-9a-f]{{8}})){END}"),
+    rule(rf"(?:containerd|docker|cri-o)://(?P<id>{HEX}{{12,64}}){END}"),
+    # A cloud registry's path starts with its owner.
+    rule(rf"(?:\.pkg\.dev|\.nebius\.cloud)/(?P<account>{_WORD})/"),
     # Nebius writes a resource's type, a region's code and a random part; Oracle's start with `ocid1`.
     rule(rf"{START}(?P<id>[a-z][a-z0-9]{{2,31}}-[a-z]\d\d[a-z0-9]{{14,20}}|ocid1\.[\w.-]{{16,}}+){END}"),
     rule(rf"{START}(?:(?P<device>(?:GPU|MIG)-{HEX}{{8}}(?:-{HEX}{{4,12}}){{0,4}})|(?P<id>{_UUID})){END}"),

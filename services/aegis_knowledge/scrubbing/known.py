@@ -1,8 +1,9 @@
 """Values that are removed wherever they stand: the inventory's names, and those that a rule has already found."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from string import digits
 
 from aegis.errors import OverLimit
 from aegis_knowledge.scrubbing.rules import Span
@@ -37,23 +38,36 @@ class Known:
         if is_distinct and "".join(words).lower() not in ROLES and not is_product(value):
             self._add(value.removeprefix("0x"), kind)
             self._add(value, kind)
+            # Machines come in series: where there is a `larch-07`, `larch-12` is a host too.
+            if kind == "host" and len(stem := _series(value).rstrip("-#")) > 2 and stem.lower() not in ROLES:
+                self._add(value, kind, _series)
             if kind == "host" and (short := value.partition(".")[0]) != value and re.search(r"\D\d", short):
                 self.learn(short, kind)
 
     def __call__(self, text: str) -> Iterator[Span]:
         for first in _WORD.finditer(text) if self._kinds else ():
-            if most := self._most_words.get(first[0].lower()):
+            if most := self._most_words.get(_stem(first[0])):
                 start = first.start()
                 for last in islice(_WORD.finditer(text, start, start + MAX_NAME_CHARACTERS + 1), most):
-                    kind = self._kinds.get(text[start : last.end()].lower())
+                    value = text[start : last.end()].lower()
+                    kind = self._kinds.get(value) or self._kinds.get(_series(value))
                     if kind and not _is_resource(text, start, last.end()):
                         yield Span(start, last.end(), kind)
 
-    def _add(self, value: str, kind: str) -> None:
+    def _add(self, value: str, kind: str, key: Callable[[str], str] = str) -> None:
         if words := list(_WORD.finditer(value)):
-            self._kinds.setdefault(value[words[0].start() : words[-1].end()].lower(), kind)
-            first = words[0][0].lower()
+            self._kinds.setdefault(key(value[words[0].start() : words[-1].end()].lower()), kind)
+            first = _stem(words[0][0])
             self._most_words[first] = max(len(words), self._most_words.get(first, 0))
+
+
+def _stem(word: str) -> str:
+    return word.lower().rstrip(digits) or word
+
+
+def _series(name: str) -> str:
+    stem = name.rstrip(digits)
+    return name if stem == name else stem + "#"
 
 
 def _is_resource(text: str, start: int, end: int) -> bool:

@@ -18,7 +18,7 @@ START = r"(?<![A-Za-z0-9])"
 END = r"(?![A-Za-z0-9])"
 QUOTE = r"""\\{0,3}["'`]"""  # escaped too, as in JSON inside JSON
 # What joins a label to its value in shell, JSON, YAML, INI, XML and Python.
-IS = rf"(?:{QUOTE}\]?)?(?:[ \t]*+(?:=>|:=|=(?!=)|:(?!:))[ \t]*+|>(?=[^<>\s]{{1,256}}</))"
+IS = rf"(?:{QUOTE}\]?)?(?:[ \t]*+(?:=>|:=|=(?!=| [A-Z_]{{2,64}}=)|:(?!:))[ \t]*+|>(?=[^<>\s]{{1,256}}</))"
 
 Match = re.Match[str]
 

@@ -15,16 +15,17 @@ ORDINARY = frozenset(
 # Accounts and machines named for their role. Removed where they are named as such, but not wherever the word occurs.
 ROLES = ORDINARY | frozenset(
     """
-    admin aegis agent build cache cluster compute data debian deploy docker guest head launcher liger login main master
-    model nccl nvidia oauth2 postgres python pytorch root runner service shared slurm system test token torch train
-    trainer triton ubuntu vllm work worker
+    admin aegis agent attestor blue build cache cluster compute data database debian deploy docker example fleet gateway
+    guest head launcher liger login main master model nats nccl nvidia oauth2 operator oracle password postgres project
+    proxy python pytorch redis registry research root runner sandbox secret service shared slurm storage system test
+    token torch train trainer training triton ubuntu verifier vllm work worker workspace
     """.split()
 )
 # What a dotted name starts with when it is code: `self.net`, `scipy.io`, PTX's `ld.local`.
 CODE_ROOTS = frozenset(
     """
-    aegis args cfg cls com config ctx cvta io java jax kernel ld model net nn np numpy org os rc scipy self settings st
-    sys tensorflow tf tl torch torchaudio torchvision transformers triton vllm vm
+    aegis args cfg cls com config ctx cvta fla io java jax kernel ld model net nn np numpy org os rc scipy self settings
+    st sys tensor tensorflow tf tl torch torchaudio torchvision transformers triton vllm vm
     """.split()
 )
 _FILE_ENDINGS = frozenset(
@@ -53,7 +54,8 @@ _PUBLIC_DOMAINS = """
     """.split()
 _PUBLIC_HOST = re.compile(
     # A numbered or internal name under a public domain is one of its owner's machines.
-    rf"(?:(?!(?:corp|internal)\.)[a-z-]+\.){{0,4}}(?:{'|'.join(map(re.escape, _PUBLIC_DOMAINS))})"
+    rf"(?:(?!(?:corp|internal)\.)(?:[a-z-]+|(?:us|eu)-[a-z]+-?\d)\.){{0,4}}"
+    rf"(?:{'|'.join(map(re.escape, _PUBLIC_DOMAINS))})"
     r"|(?:ec2|s3|[a-z]+)(?:\.[a-z]{2}-[a-z]+-\d)?\.(?:amazonaws|googleapis)\.com"
     r"|localhost(?:\.localdomain)?|(?:svc\.)?cluster\.local|kubernetes\.default\.svc(?:\.cluster\.local)?"
 )
