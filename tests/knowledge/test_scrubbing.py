@@ -45,7 +45,7 @@ def blanked(text):
     return PLACEHOLDER.sub("█", text)
 
 
-@pytest.mark.parametrize(("marked", "line"), zip(MARKED, LINES, strict=True), ids=range(len(LINES)))
+@pytest.mark.parametrize(("marked", "line"), [*zip(MARKED, LINES, strict=True)], ids=range(len(LINES)))
 def test_exactly_the_marked_parts_of_a_line_are_removed(marked, line):
     scrubbed = scrub(line)
     assert blanked(scrubbed) == re.sub("«.*?»", "█", marked)
@@ -102,7 +102,7 @@ surroundings = st.sampled_from(
     [
         *("¤", "see ¤.", "(¤)", "[¤]", "{¤}", "`¤`", "| ¤ |", "<td>¤</td>", "é ¤, then", "a\t¤\r\nb"),
         *("items:\n  - ¤\n  - other", "echo '¤' && true", "$(probe ¤) > out", 'File "a.py", line 3\nOSError: ¤'),
-        *("\x1b[1;31m¤\x1b[0m", "error\x1b[31m¤\x1b[0m"),
+        *("\x1b[1;31m¤\x1b[0m", "\x1b[1merror:\x1b[0m \x1b[31m¤\x1b[0m"),
     ]
 )
 
@@ -130,6 +130,7 @@ def test_an_identifier_goes_from_a_query_string(identifier):
 
 def test_colour_inside_a_value_does_not_hide_it():
     assert scrub("peer 10.\x1b[01;31m\x1b[K91\x1b[m\x1b[K.0.12 left") == "peer <ip-1> left"
+    assert scrub("peer\x1b[31mfd00::7\x1b[0m") == "peer\x1b[31m<ip-1>\x1b[0m"
     assert scrub("\x1b[36mhazel\x1b[0m:7:7 [0] NCCL INFO") == "\x1b[36m<host-1>\x1b[0m:7:7 [0] NCCL INFO"
 
 

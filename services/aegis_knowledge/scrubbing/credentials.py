@@ -81,7 +81,7 @@ def _is_random(match: Match) -> bool:
 RULES: list[Rule] = [
     rule(rf"(?P<key>{BEGIN}(?:[^-]|(?!{BEGIN}|{FINISH})-)*+{FINISH})"),
     # A block that was cut short ends with its last line of base64.
-    rule(rf"(?P<key>{BEGIN}(?:\s++[A-Za-z0-9+/=]{{16,}}+)*+)"),
+    rule(rf"(?P<key>{BEGIN}(?:\s++[A-Za-z0-9+/=]{{16,}}+)*+(?:\s++[A-Za-z0-9+/]++=++(?!\S))?)"),
     rule(
         r"(?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp\d{3}) (?P<key>AAAA[\w+/=]++)|SHA256:(?P<key_2>[\w+/]{43})(?!\w)"
     ),

@@ -136,7 +136,7 @@ RULES: list[Rule] = [
     _listed(rf"{_MACHINE}(?:{IS}|/| ++(?:named |is )?)|{_COMMAND} ++", certain=False),
     rule(rf"{_PREPOSITION} (?P<host>[a-z][a-z-]{{1,40}}-\d{{2,4}})(?![\w-]|\.\d)", _numbered),
     # torchrun calls an agent `host_pid_id`.
-    rule(rf"node '(?P<host>[A-Za-z0-9.-]{{1,253}}+)_\d++_\d++'"),
+    rule(r"node '(?P<host>[A-Za-z0-9.-]{1,253}+)_\d++_\d++'"),
     rule(rf"{_EDGE}(?P<host>(?:gke|gk3|aks)(?:-[a-z0-9]{{1,40}}+){{3,12}}+)", _numbered),
     # Names that say what they are: `gpu-node-7`, `worker-0`, `dgx042`.
     rule(

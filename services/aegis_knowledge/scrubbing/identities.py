@@ -84,7 +84,8 @@ RULES: list[Rule] = [
     rule(rf"{START}(?<!\d\.)(?P<account>\d{{12}}|\d{{4}}-\d{{4}}-\d{{4}}){END}", _is_account_number),
     rule(
         rf"(?:{label('account(?:[_ -]?(?:id|name))?|(?:project|tenant|subscription|org|organi[sz]ation)[_ -]?id')}{IS}"
-        rf"|{label('project|bucket|aws_profile')}=|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
+        rf"|{label('project|bucket|aws_profile')}="
+        rf"|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
         _is_named,
     ),
     rule(rf"{START}(?:projects|resourceGroups)/(?P<account>{_WORD})/(?:zones|regions|locations|providers)/"),

@@ -27,9 +27,18 @@ def leaks(text: str) -> tuple[str, ...]:
         for window in _windows(text)
         for detector in _detectors()
         # `analyze_string` only matches. Verification, which sends a secret to its issuer, is never reached.
-        if any(re.search(r"\w", PLACEHOLDER.sub("", value)) for value in detector.analyze_string(window))
+        if any(_is_secret(detector, value) for value in detector.analyze_string(window))
     }
     return tuple(sorted(kinds))
+
+
+def _is_secret(detector: "BasePlugin", value: str) -> bool:
+    from detect_secrets.plugins.high_entropy_strings import HighEntropyStringsPlugin
+
+    if isinstance(detector, HighEntropyStringsPlugin):
+        is_mangled_symbol = value.startswith("_Z")
+        return not is_mangled_symbol and detector.calculate_shannon_entropy(value) > detector.entropy_limit
+    return bool(re.search(r"\w", PLACEHOLDER.sub("", value)))
 
 
 def _windows(text: str) -> Iterator[str]:
@@ -44,4 +53,4 @@ def _detectors() -> tuple["BasePlugin", ...]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
     classes = get_mapping_from_secret_type_to_class().values()
-    return tuple(plugin() for plugin in classes if plugin.__name__ not in (*_NOISY, "Base64HighEntropyString"))
+    return tuple(plugin() for plugin in classes if plugin.__name__ not in _NOISY)

@@ -17,7 +17,10 @@ def find(rules: Iterable[Rule], text: str) -> Iterator[Span]:
     text = PLACEHOLDER.sub(lambda match: HIDDEN * len(match[0]), text)
     plain, decoded = _spaced(text), _Decoded(text) if _ENCODED.search(text) else None
     for rule in rules:
-        yield from _unhidden(rule, plain)
+        for span in _unhidden(rule, plain):
+            # The `20` of `%20` is no part of what follows it.
+            escape = _ENCODED.match(text, span.start - 1) if span.start else None
+            yield span._replace(start=min(escape.end(), span.end - 1)) if escape and escape["code"] else span
         if decoded:
             for start, end, kind in _unhidden(rule, decoded.text):
                 yield Span(decoded.origin(start), decoded.origin(end - 1) + 1, kind)
