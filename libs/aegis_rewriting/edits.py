@@ -87,6 +87,14 @@ def insert_before(module: Module, statement: ast.stmt | ast.expr, text: str) -> 
     return Splice(module.name, at, at, margin + text + module.newline)
 
 
+def define_before(module: Module, statement: ast.stmt, text: str) -> Splice:
+    """Whole lines at the top level, above a definition's decorators and comments."""
+    line = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    while line > 1 and module.text.startswith("#", module.line_start(line - 1)):
+        line -= 1
+    return Splice(module.name, module.line_start(line), module.line_start(line), text.replace("\n", module.newline))
+
+
 def insert_after(module: Module, statement: ast.stmt, text: str) -> Splice:
     at = remove(module, statement).end
     unended = not module.text[:at].endswith(("\n", "\r"))

@@ -10,16 +10,16 @@ from typing import Protocol
 from aegis.cases import Contract, volume
 from aegis.hardware import Gpu
 from aegis_rewriting import edits
+from aegis_rewriting.copying import indented
 from aegis_rewriting.drafts import Draft
 from aegis_rewriting.edits import Repair, Splice
 from aegis_rewriting.reading.algebra import Test, Value, farthest
-from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.kernels import Kernel, item_bytes, numbers
 from aegis_rewriting.reading.modules import Module, Project, argument, names_in
 from aegis_rewriting.reading.phrases import phrases, spell
 from aegis_rewriting.reading.trace import Access
+from aegis_rewriting.reading.walks import SPECIALISED_MULTIPLE
 
-# All that Triton learns about an integer argument is whether it is a multiple of this.
-SPECIALISED_MULTIPLE = 16
 INT32_LIMIT = 2**31
 _COMMENT = "# A mask would narrow these accesses, so only the last block takes one."
 
@@ -51,8 +51,17 @@ def _is_elementwise(kernel: Kernel, masked: list[Access]) -> bool:
         and len(masked[0].tests) == 1
         and all(access.pointer.rank == 1 and access.scope.function is trace.kernel for access in masked)
         and not trace.reductions
+        and not _is_split(kernel, masked)
         and not any(isinstance(node, flow) for node in ast.walk(trace.kernel))
     )
+
+
+def _is_split(kernel: Kernel, masked: list[Access]) -> bool:
+    """Whether the masks are all in one arm of a branch, and the other arm has as many accesses without."""
+    module = kernel.trace.module
+    branch = module.around(masked[0].call, ast.If)
+    bare = [access for access in kernel.trace.accesses if not access.mask and access.pointer.rank]
+    return branch is not None and sum(branch in module.ancestors(access.call) for access in bare) >= len(masked)
 
 
 def _split(kernel: Kernel, masked: list[Access], scene: Scene) -> Repair | None:
@@ -69,12 +78,8 @@ def _split(kernel: Kernel, masked: list[Access], scene: Scene) -> Repair | None:
     definition = _lone_definition(module, body[:first], masked)
     cut = [edits.remove(module, definition)] if definition else []
     edge = "".join(module.text[splice.start : splice.end] for splice in cut) + edge
-
-    def indented(text: str) -> str:
-        return newline.join(step + line if line.strip() else line for line in text.split(newline))
-
-    branches = [margin + _COMMENT, f"{margin}if {inside}:", indented(interior).rstrip(), f"{margin}else:"]
-    text = newline.join([*branches, indented(edge)])
+    branches = [margin + _COMMENT, f"{margin}if {inside}:", indented(module, interior, step).rstrip(), f"{margin}else:"]
+    text = newline.join([*branches, indented(module, edge, step)])
     sentence = f"Split `{kernel.name}` so that blocks with `{inside}` run unmasked and keep their wide accesses."
     return edits.repair(module, sentence, *cut, Splice(module.name, start, end, text))
 
@@ -97,10 +102,9 @@ def _interior(kernel: Kernel, test: Test, first: ast.stmt, scene: Scene) -> str 
 
 def _narrows(kernel: Kernel, bound: Value, gpu: Gpu) -> bool:
     """Whether a vector holds several elements, and DOMAIN has bounds that the compiler cannot tell are aligned."""
-    dtypes = {facts.dtype for launch in kernel.launches for facts in launch.tensors.values()}
-    bits = min(int("".join(filter(str.isdigit, dtype.partition("_")[0])) or 8) for dtype in dtypes)
+    narrowest = min(item_bytes(facts.dtype) for launch in kernel.launches for facts in launch.tensors.values())
     ragged = any(farthest(bound, numbers(launch), launch.grid) % SPECIALISED_MULTIPLE for launch in kernel.launches)
-    return ragged and bits // 8 < gpu.vector_bytes
+    return ragged and narrowest < gpu.vector_bytes
 
 
 def _nears_int32(contract: Contract) -> bool:

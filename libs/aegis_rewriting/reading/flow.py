@@ -13,6 +13,14 @@ class Binding:
     value: ast.expr
     statement: ast.stmt
 
+    @property
+    def is_unpacked(self) -> bool:
+        """Whether the name gets only an item of the value."""
+        match self.statement:
+            case ast.Assign([ast.Tuple()], value):
+                return value is self.value
+        return False
+
 
 def bindings(function: ast.AST) -> list[Binding]:
     """Every assignment to a name, augmented ones included, in the order of the source."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from aegis.observations import Launch, TensorFacts
 from aegis_rewriting.reading import flow
-from aegis_rewriting.reading.modules import Module, Project, argument, names_in, parameters
+from aegis_rewriting.reading.modules import Module, Project, argument, assigned_in, names_in, parameters
 from aegis_rewriting.reading.phrases import tight
 
+MAX_ALIASES = 8
 FILLED_WITH = ("empty", "zeros", "ones", "full")
 _FACTORIES = [form.format(word) for word in FILLED_WITH for form in ("{}", "{}_like", "new_{}")]
 _VIEWS = "view view_as reshape flatten squeeze unsqueeze transpose permute t T mT narrow contiguous data".split()
@@ -95,6 +96,21 @@ class Host:
         """What a name was last set to, or else the expression itself."""
         values = (value for target, value in self.assignments() if ast.unparse(target) == ast.unparse(node))
         return next(values, node) if isinstance(node, ast.Name) else node
+
+    def origin(self, node: ast.expr) -> ast.expr:
+        """The expression that sets a value, through local and global names. A name, if no one expression does."""
+        local = {*assigned_in(self.function), *parameters(self.function)} if self.function else set()
+        for _ in range(MAX_ALIASES):
+            match node:
+                case ast.Name() if binding := flow.definition(self.module, node):
+                    if binding.is_unpacked:
+                        break
+                    node = binding.value
+                case ast.Name(id=name) if name not in local:
+                    node = self.module.constant(node)
+                case ast.Call(args=[inner]) if self.module.called(node) == "constexpr":
+                    node = inner
+        return node
 
     def ancestry(self, node: ast.expr) -> list[ast.expr]:
         """The expression, and every assigned value that goes into it."""

@@ -21,6 +21,15 @@ class Kernel:
     def name(self) -> str:
         return self.trace.kernel.name
 
+    @property
+    def multiplies(self) -> bool:
+        return any(reduction.operation == "dot" for reduction in self.trace.reductions)
+
+    def launch_from(self, host: Host) -> Launch:
+        """The first that was seen."""
+        made = (each for each in self.launches if each.caller and is_at(host.module, host.call, each.caller))
+        return next(made, self.launches[0])
+
     def accesses_at(self, site: Site) -> list[Access]:
         """More than one if the site is in a helper that is called more than once."""
         return [access for access in self.trace.accesses if is_at(access.scope.module, access.call, site)]
@@ -97,3 +106,7 @@ def is_at(module: Module, node: ast.expr, site: Site) -> bool:
 
 def numbers(launch: Launch) -> dict[str, int]:
     return {name: value for name, value in (launch.scalars | launch.constants).items() if type(value) is int}
+
+
+def item_bytes(dtype: str) -> int:
+    return max(int("".join(filter(str.isdigit, dtype.partition("_")[0])) or 8) // 8, 1)

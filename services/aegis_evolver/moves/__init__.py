@@ -2,12 +2,34 @@
 
 from collections.abc import Mapping
 
-from aegis_evolver.moves import interior
+from aegis_evolver.moves import (
+    blocks,
+    caching,
+    fusion,
+    hints,
+    interior,
+    padding,
+    peeling,
+    persistent,
+    rows,
+    stages,
+    warps,
+)
 from aegis_evolver.moves.parent import Change, Generator, Layer, Parent
 
 __all__ = ["GENERATORS", "Change", "Generator", "Layer", "Parent"]
 
-# The names are kept in logs and lessons.
+# The names are kept in logs and lessons. Those that gain most where they apply come first.
 GENERATORS: Mapping[str, Generator] = {
+    "fusion": fusion.propose,
     "interior": interior.propose,
+    "peeling": peeling.propose,
+    "padding": padding.propose,
+    "hints": hints.propose,
+    "blocks": blocks.propose,
+    "warps": warps.propose,
+    "stages": stages.propose,
+    "rows": rows.propose,
+    "persistent": persistent.propose,
+    "caching": caching.propose,
 }

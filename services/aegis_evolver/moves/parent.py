@@ -1,5 +1,6 @@
 """What a generator is given, and what it gives back."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Literal
 from aegis.cases import Contract
 from aegis.hardware import Gpu
 from aegis.observations import Launch
+from aegis_rewriting.copying import tidied
 from aegis_rewriting.drafts import Draft
 from aegis_rewriting.edits import Repair
 from aegis_rewriting.reading.kernels import Kernel, kernel_at
@@ -44,5 +46,21 @@ class Parent:
     def changed(self, layer: Layer, edit: Repair) -> Change:
         return Change(layer, edit.sentence, Draft(self.files).plus((edit,)).files)
 
+    def rewritten(self, kernel: Kernel, edit: Repair) -> Change:
+        """For an edit that may leave some of the kernel's assignments unread."""
+        files = Draft(self.files).plus((edit,)).files
+        return Change("kernel", edit.sentence, tidied(files, kernel.trace.module, kernel.trace.kernel))
+
 
 Generator = Callable[[Parent], Iterable[Change]]
+
+
+def by_promise(ranked: Iterable[tuple[float, Change]]) -> list[Change]:
+    """Lowest rank first, and each change once."""
+    ordered = (change for _, change in sorted(ranked, key=lambda pair: pair[0]))
+    return list({tuple(change.files.items()): change for change in ordered}.values())
+
+
+def doublings(value: float, ideal: float) -> float:
+    """How far a setting is from the one that usually wins. Of two that are as far, the larger comes first."""
+    return abs(math.log2(value / ideal) - 0.1)
