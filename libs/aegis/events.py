@@ -3,9 +3,12 @@
 RunRequested → Briefed → AttackFinished → PatchProposed ⇄ PatchRejected
                                           PatchVerified → Attested → [PullRequestSettled →] RunEnded
 
+AttackFinished → VariantProposed, TimingRequested, FinalistProposed… → PatchProposed or TuneAbandoned
+
 FleetRequested → FleetInspected, FleetChecked, FleetPlanned, FleetChanged, FleetStepFinished… → FleetFinished → RunEnded
 """
 
+import operator
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
@@ -18,19 +21,21 @@ from aegis.findings import Finding
 from aegis.hardware import Gpu
 from aegis.lessons import Hint
 from aegis.model import Digest, Model
-from aegis.observations import Device
+from aegis.observations import Device, Launch
 from aegis.pulls import Destination, PullRequest
 from aegis.research import Research
 from aegis.sampling import Terrain
 from aegis.sources import Source
 from aegis.timing import Benchmark
 from aegis.tuning import Trial, Tuning
+from aegis.variants import Confirmed, Heat, SearchLimits
 
-Verdict = Literal["clean", "defective", "healed", "inconclusive"]
+Verdict = Literal["clean", "defective", "healed", "tuned", "inconclusive"]
+Mode = Literal["check", "heal", "tune"]
 Stage = Literal["parse", "compile", "witness", "differential", "proof", "benchmark"]
 StepStatus = Literal["pass", "fail", "unknown", "not-applicable", "blocked", "waiting"]
 
-SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "verifier", "attestor")
+SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "evolver", "verifier", "attestor")
 # The topic of whatever a handler returns. A request has its own, so that only those who answer it hear it.
 RESULT = "result"
 LOCAL_POOL = "local"
@@ -62,7 +67,7 @@ class RunRequested(Event):
     authors = ("gateway",)
     topic = "request"
 
-    mode: Literal["check", "heal"]
+    mode: Mode
     path: str  # absolute, on the requester's machine: how knowledge recognises the target after an edit
     source: Source
     device: Device | Literal["auto"] = "auto"
@@ -71,6 +76,7 @@ class RunRequested(Event):
     budget_seconds: float
     # Left out when there is none, so that a run which an earlier Aegis began is still recognised and resumed.
     pull_request: Destination | None = Field(default=None, exclude_if=lambda wanted: wanted is None)
+    limits: SearchLimits | None = Field(default=None, exclude_if=operator.not_)  # of a tune
 
     def blobs(self) -> Iterable[str]:
         return self.source.files.values()
@@ -107,7 +113,7 @@ class Recalled(Event):
 
 
 class JobRequested(Event):
-    authors = ("oracle", "red", "blue", "verifier")
+    authors = ("oracle", "red", "blue", "evolver", "verifier")
     topic = "job"
 
     job: Digest
@@ -141,6 +147,10 @@ class AttackFinished(Event):
     configs: int = 1
     effort: int = 1
 
+    @property
+    def is_clean(self) -> bool:
+        return not (self.findings or self.coverage.doubts)
+
     def terrain(self, contract: Contract) -> Terrain:
         return Terrain(contract, self.landmarks, self.configs, self.effort)
 
@@ -149,7 +159,7 @@ class AttackFinished(Event):
 
 
 class PatchProposed(Event):
-    authors = ("blue",)
+    authors = ("blue", "evolver")
 
     round: int
     source: Source
@@ -180,6 +190,7 @@ class PatchVerified(Event):
     benchmark: Benchmark | None = None
     seed: int | None = None  # from which the fresh cases were drawn
     inspection: Digest | None = None  # an `Inspection`: the source and the compiled code, before and after
+    confirmation: tuple[Confirmed, ...] = Field(default=(), exclude_if=operator.not_)  # of a tune's winner
 
     def blobs(self) -> Iterable[str]:
         return filter(None, (self.patch, self.evidence, self.inspection))
@@ -187,6 +198,86 @@ class PatchVerified(Event):
 
 class HealAbandoned(Event):
     authors = ("blue",)
+
+    reason: str
+
+
+class VariantProposed(Event):
+    """Asks for the gates that come before timing. Trial 0 is the original."""
+
+    authors = ("evolver",)
+    topic = "variant"
+
+    trial: int
+    source: Source
+
+    def blobs(self) -> Iterable[str]:
+        return (*self.source.files.values(), *(file.original for file in self.source.installed.values()))
+
+
+class VariantChecked(Event):
+    authors = ("verifier",)
+
+    trial: int
+    correct: bool = False  # only then may it be timed. A duplicate has no problem, and is not run to find out
+    problem: str = ""
+    code: str = ""  # equal for variants that compile alike
+    costs: dict[str, float] = Field(default_factory=dict)
+    launches: tuple[Launch, ...] = ()  # at the shapes that are timed
+    seconds: float = 0.0
+
+
+class TimingRequested(Event):
+    authors = ("evolver",)
+    topic = "variant"
+
+    trials: tuple[int, ...]
+    rounds: int
+    fresh: bool = False  # at shapes that are drawn only now
+
+
+class VariantsTimed(Event):
+    authors = ("verifier",)
+
+    request: TimingRequested
+    heats: tuple[Heat, ...] = ()
+    problem: str = ""
+    seconds: float = 0.0
+
+
+class FinalistProposed(Event):
+    """Asks for the whole gate."""
+
+    authors = ("evolver",)
+    topic = "variant"
+
+    trial: int
+    proposal: PatchProposed
+
+
+class FinalistVetted(Event):
+    authors = ("verifier",)
+
+    trial: int
+    result: PatchVerified | PatchRejected  # nothing is signed on this alone: the gain is still to be confirmed
+    seconds: float = 0.0
+
+    def blobs(self) -> Iterable[str]:
+        return self.result.blobs()
+
+
+class GeneratorFailed(Event):
+    """The search goes on without what it would have offered."""
+
+    authors = ("evolver",)
+    topic = "note"
+
+    generator: str
+    message: str
+
+
+class TuneAbandoned(Event):
+    authors = ("evolver",)
 
     reason: str
 
@@ -229,6 +320,10 @@ class SearchFinished(Event):
     topic = "note"
 
     tuning: Tuning
+    plot: Digest | None = None  # an SVG
+
+    def blobs(self) -> Iterable[str]:
+        return filter(None, (self.plot,))
 
 
 class WorkloadRan(Event):

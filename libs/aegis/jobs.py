@@ -1,5 +1,6 @@
 """The work that a service can ask of the sandbox, and the answers."""
 
+import operator
 from functools import cache
 from typing import Annotated, Literal
 
@@ -7,7 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from aegis.cases import Case, Contract
 from aegis.hardware import Gpu
-from aegis.inspection import Version
+from aegis.inspection import Build, Version
 from aegis.model import Model
 from aegis.observations import Compiled, Device, Outcome
 from aegis.proofs import Claim, Proof
@@ -131,6 +132,21 @@ class Inspected(Model):
     version: Version
 
 
+class Weigh(Model):
+    """Follow each case as far as its launches, and compile those for the run's architecture."""
+
+    job: Literal["weigh"] = "weigh"
+    cases: tuple[Case, ...]
+    source: Source
+
+
+class Weighed(Model):
+    problem: str = ""  # why a case got nowhere
+    outcomes: tuple[Outcome, ...] = ()  # no result is compared
+    builds: tuple[tuple[Build, ...], ...] = ()  # for each launch of each case, without its PTX
+    code: str = ""  # equal for two sources that ask just the same of the GPU in these cases
+
+
 class Arm(Model):
     """One contestant in a timing: a source's `candidate`, or the original's `reference`."""
 
@@ -146,6 +162,11 @@ class Time(Model):
     arms: tuple[Arm, ...]
     rounds: int = 30
     seed: int = 0
+    # These are left out when they are off, so that the digests of stored jobs stay what they were.
+    # An arm is timed only if it first agrees with the reference arm of its case.
+    strict: bool = Field(default=False, exclude_if=operator.not_)
+    # No arm has an autotuner, which would need the GPU to itself, so all may warm up at once.
+    hurried: bool = Field(default=False, exclude_if=operator.not_)
 
 
 class Lap(Model):
@@ -160,9 +181,9 @@ class Timed(Model):
 
 
 # The jobs that need the run's target.
-Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Time
+Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Weigh | Time
 Job = Annotated[Survey | Work, Field(discriminator="job")]
-Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Timed
+Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Weighed | Timed
 
 
 def read_job(data: bytes) -> Job:
@@ -176,7 +197,7 @@ def sources_of(job: Job) -> list[Source]:
             return list(job.sources)
         case Time():
             return [arm.source for arm in job.arms if arm.source]
-        case Execute() | Compile() | Prove() | Inspect() if job.source:
+        case Execute() | Compile() | Prove() | Inspect() | Weigh() if job.source:
             return [job.source]
     return []
 

@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     step_seconds: float = Field(default=30.0, gt=0)
     worker_memory_mib: int = Field(default=1536, ge=512)
     no_isolation: bool = False  # as --no-isolation, for reproducers, which take no flags
+    gpu_lock: Path | None = None  # sandboxes that share this file time one at a time. None is one in the home
 
     nats_url: str | None = Field(default=None, repr=False)  # selects the distributed mode
     nats_user: str | None = None

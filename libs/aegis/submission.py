@@ -7,7 +7,7 @@ from typing import Literal
 
 from aegis.blobs import Blobs
 from aegis.errors import BadInput, OverLimit
-from aegis.events import RunRequested
+from aegis.events import Mode, RunRequested
 from aegis.hardware import gpu_for
 from aegis.limits import (
     MAX_BUDGET_SECONDS,
@@ -21,6 +21,7 @@ from aegis.limits import (
 from aegis.model import sha256
 from aegis.pulls import Destination, check_repository
 from aegis.sources import Source, parse
+from aegis.variants import SearchLimits
 
 STORING_AT_ONCE = 16
 
@@ -29,7 +30,7 @@ STORING_AT_ONCE = 16
 class Submission:
     """Valid once it is made, whoever sent it."""
 
-    mode: Literal["check", "heal"]
+    mode: Mode
     path: str
     target: str
     files: Mapping[str, bytes]
@@ -38,13 +39,18 @@ class Submission:
     arch: str | None = None
     seed: int = 0
     pull_request: Destination | None = None
+    limits: SearchLimits | None = None  # of a tune. None is the defaults
 
     def __post_init__(self) -> None:
         check_options(self.budget_seconds, self.arch, self.seed)
         if self.pull_request:
             check_repository(self.pull_request.repository)
-            if self.mode != "heal":
-                raise BadInput("Only a heal can open a pull request.")
+            if self.mode == "check":
+                raise BadInput("Only a heal or a tune can open a pull request.")
+        if self.limits:
+            self.limits.check()
+            if self.mode != "tune":
+                raise BadInput("Only a tune has trials, tokens and parallel.")
         _check_sizes(self.files)
         _check_names(self.files)
         if len(self.path.encode()) > MAX_PATH_BYTES or "\0" in self.path:
@@ -64,6 +70,7 @@ class Submission:
             seed=self.seed,
             budget_seconds=self.budget_seconds,
             pull_request=self.pull_request,
+            limits=(self.limits or SearchLimits()) if self.mode == "tune" else None,
         )
 
     async def store(self, blobs: Blobs) -> None:

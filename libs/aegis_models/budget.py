@@ -18,6 +18,7 @@ class Allowance:
     tokens: float
     dollars: float
     most_reply_tokens: int
+    tokens_setting: str = "AEGIS_MODEL_TOKENS"
 
     @classmethod
     def left(cls, settings: ModelSettings, spent: Iterable[Exchange], ways: int = 1) -> Self:
@@ -31,7 +32,7 @@ class Allowance:
         """The longest reply that can be paid for."""
         spare = self.dollars - (price.of(prompt_tokens, 0) if price else 0)
         affordable = 0 if spare < 0 else spare / price.of(0, 1) if price and price.reply else math.inf
-        limits = {"AEGIS_MODEL_TOKENS": self.tokens - prompt_tokens, "AEGIS_MODEL_DOLLARS": affordable}
+        limits = {self.tokens_setting: self.tokens - prompt_tokens, "AEGIS_MODEL_DOLLARS": affordable}
         for name, limit in limits.items():
             if limit < min(LEAST_REPLY_TOKENS, self.most_reply_tokens):
                 raise NoAnswer("declined", f"not asked, since too little is left of the run's budget ({name})")

@@ -1,7 +1,9 @@
 """A handler's dealings with models. Every exchange is recorded, so none is paid for twice and all replay offline."""
 
 import asyncio
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self, cast
 
 from pydantic import JsonValue
@@ -17,22 +19,25 @@ _WORTH_ANOTHER_TRY = ("truncated", "empty", "malformed")
 
 
 class Council:
-    def __init__(self, run: Run, provider: Provider | None, models: Sequence[str]) -> None:
+    def __init__(self, run: Run, provider: Provider | None, models: Sequence[str], tokens: float = math.inf) -> None:
         self.models = tuple(models)  # cheapest first
-        self._run, self._provider = run, provider
+        self._run, self._provider, self._tokens = run, provider, tokens
         self._before = exchanges(run.records)  # by any service, so that all share one budget
         self._now: list[Exchange] = []
 
     @classmethod
-    async def convene(cls, run: Run, provider: Provider | None) -> Self | None:
-        """Once in a handler. None if the run has no models, and then nothing is recorded."""
+    async def convene(cls, run: Run, provider: Provider | None, tokens: float = math.inf) -> Self | None:
+        """Once in a handler. None if the run has no models, and then nothing is recorded.
+
+        `tokens` is the most that this handler may spend, whatever the run has left.
+        """
 
         async def seat() -> JsonValue:
             assert provider is not None
             return {"models": list(provider.seats)}
 
         seated = await run.optional("council", seat if provider else None)
-        return cls(run, provider, cast(dict[str, list[str]], seated)["models"]) if seated else None
+        return cls(run, provider, cast(dict[str, list[str]], seated)["models"], tokens) if seated else None
 
     @property
     def present(self) -> list[str]:
@@ -40,6 +45,10 @@ class Council:
         refused = {exchange.model for exchange in (*self._before, *self._now) if exchange.trouble == "refused"}
         down = {exchange.model for exchange in self._now if exchange.trouble == "unavailable"}
         return [model for model in self.models if model not in refused | down]
+
+    @property
+    def tokens_spent(self) -> int:
+        return sum(exchange.tokens for exchange in self._now)
 
     @property
     def last_problem(self) -> str:
@@ -86,4 +95,6 @@ class Council:
         if self._provider is None or blank.model not in self._provider.seats:
             return blank.model_copy(update={"trouble": "unavailable", "problem": "it is no longer configured"})
         allowance = Allowance.left(self._provider.settings, [*self._before, *self._now], ways)
+        if (own := (self._tokens - self.tokens_spent) / ways) < allowance.tokens:
+            allowance = replace(allowance, tokens=own, tokens_setting="--tokens")
         return await self._provider.exchange(blank, question, Terms(allowance, self._run.deadline, think))

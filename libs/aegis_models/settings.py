@@ -52,7 +52,7 @@ class ModelSettings(BaseSettings):
     model_key: Annotated[SecretStr, AfterValidator(checked_key)] | None = None
     model_names: str | None = None  # with commas between, cheapest first
     model_prices: str | None = None  # PROMPT/REPLY for each
-    # For one run, red and blue together.
+    # For one run, all services together.
     model_tokens: int = Field(default=400_000, ge=0)
     model_dollars: float = Field(default=1.0, ge=0, allow_inf_nan=False)
     # For one question.

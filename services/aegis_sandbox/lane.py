@@ -14,12 +14,15 @@ from aegis_sandbox.messages import (
     Call,
     Called,
     Guard,
+    Listing,
     Prepare,
     Prepared,
 )
 from aegis_sandbox.referee import Referee
 
 MAX_FUTILE = 2
+# In steps: a large dot takes seconds to compile.
+LISTING_PATIENCE = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Lane:
     device: Device
     futile: Counter[str]  # the reasons for skipping that more effort did not remove
     thorough: bool = True  # whether a gap in a sampled case is worth a second run, with more effort
+    lists: bool = False  # whether each call comes back with its compiled code
 
     def run(self, case: Case) -> Outcome:
         """Raises Trouble if a worker cannot answer."""
@@ -82,6 +86,10 @@ class Lane:
         ]
         return [*called.kernels, *failed]
 
+    def listed(self, case: Case) -> tuple[Outcome, Listing]:
+        inputs, called, _ = self._call(case)
+        return self._outcome(inputs, called), called.listing
+
     def _call(
         self, case: Case, *, guard: Guard | None = None, build: bool = False
     ) -> tuple[_Inputs, Called, list[bytearray]]:
@@ -118,9 +126,9 @@ class Lane:
     ) -> tuple[Called, list[bytearray]]:
         arguments = inputs.prepared.arguments
         call = Call(
-            case=inputs.case, contract=self.contract, arguments=arguments, poison=poison, guard=guard, build=build
+            case=inputs.case, contract=self.contract, arguments=arguments, poison=poison, guard=guard, build=build, listing=self.lists
         )
-        patience = max(inputs.case.effort // MAX_EFFORT, 1)
+        patience = max(inputs.case.effort // MAX_EFFORT, LISTING_PATIENCE if self.lists else 1)
         called, buffers = self.candidate.ask("`candidate`", call, Called, inputs.buffers, patience)
         if called.spent:
             self.candidate.stop()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from aegis.hardware import Gpu
@@ -42,6 +43,7 @@ class Jail:
     memory_bytes: int
     deadline: float  # the run's, on the monotonic clock
     device: Device = "cpu"  # the best that the run may use
+    gpu_lock: Path | None = None  # held while timing, by all that share the GPU
 
 
 class Link:

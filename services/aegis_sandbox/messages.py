@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from aegis.cases import Case, Contract
 from aegis.hardware import Gpu
-from aegis.inspection import Version
+from aegis.inspection import Build, Version
 from aegis.model import Model
 from aegis.observations import Access, Compiled, Deed, Launch, Outcome, Site, Symptom
 from aegis.proofs import Claim, Proof
@@ -144,6 +144,15 @@ class Call(Message):
     poison: int
     guard: Guard | None = None
     build: bool = False  # compile what it launches, all the way
+    listing: bool = False  # and likewise, to describe
+
+
+class Listing(Model):
+    """What one call asks of the GPU."""
+
+    builds: tuple[Build, ...] = ()
+    launched: tuple[int, ...] = ()  # for each launch, which of them
+    operators: tuple[str, ...] = ()  # PyTorch's, that the wrapper runs
 
 
 class Called(Message):
@@ -163,6 +172,7 @@ class Called(Message):
     signature: str = ""
     spent: bool = False  # the worker must be replaced: its CUDA context is poisoned, or it kept an unfinished tensor
     kernels: tuple[Compiled, ...] = ()
+    listing: Listing = Listing()
 
 
 class Blame(Message):

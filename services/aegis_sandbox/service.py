@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from aegis.errors import CannotCheck, Unavailable
@@ -22,6 +23,7 @@ from aegis.jobs import (
     Survey,
     Surveyed,
     Time,
+    Weigh,
     Work,
     read_job,
     sources_of,
@@ -36,19 +38,31 @@ from aegis_sandbox.link import GPU_EXTRA_BYTES, Jail
 from aegis_sandbox.messages import Probe, Probed
 from aegis_sandbox.proving import prove
 from aegis_sandbox.stopwatch import time_arms
+from aegis_sandbox.weighing import weigh
 from aegis_sandbox.workshop import Workshop
 
 # Runs whose workers stay warm. The one that has waited longest for a job makes room for another.
 WARM_RUNS = 4
 # A sandbox is not told when a run ends, or when its jobs go to another replica.
 IDLE_SECONDS = 60.0
+# One starts its workers while another has the GPU. More would only hold its memory.
+TIMINGS_AT_ONCE = 2
+
+
+@dataclass
+class _Floor:
+    """A run's workshops. A job has one to itself, and there are several only if jobs have come at once."""
+
+    idle: list[Workshop] = field(default_factory=list)
+    busy: list[Workshop] = field(default_factory=list)
+    timings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TIMINGS_AT_ONCE))
 
 
 @dataclass
 class Sandbox:
     server: ForkServer
     settings: Settings
-    _workshops: dict[str, Workshop] = field(default_factory=dict)  # least recently used first
+    _floors: dict[str, _Floor] = field(default_factory=dict)  # least recently used first
     _timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
     _surveys: dict[bool, Surveyed] = field(default_factory=dict)
 
@@ -58,8 +72,9 @@ class Sandbox:
     def release(self, run: str) -> None:
         if timer := self._timers.pop(run, None):
             timer.cancel()
-        if workshop := self._workshops.pop(run, None):
-            workshop.close()
+        if floor := self._floors.pop(run, None):
+            for workshop in (*floor.idle, *floor.busy):
+                workshop.close()
 
     async def survey(self, *, look_for_gpu: bool) -> Surveyed:
         if look_for_gpu not in self._surveys:
@@ -67,13 +82,17 @@ class Sandbox:
         return self._surveys[look_for_gpu]
 
     async def _work(self, run: Run, event: JobRequested) -> JobFinished:
-        start, job = time.monotonic(), read_job(await run.blobs.get(event.job))
-        answer = await (self.survey(look_for_gpu=job.look_for_gpu) if isinstance(job, Survey) else self._do(run, job))
+        job = read_job(await run.blobs.get(event.job))
+        async with self._floor(run.id).timings if isinstance(job, Time) else nullcontext():
+            start = time.monotonic()
+            work = self.survey(look_for_gpu=job.look_for_gpu) if isinstance(job, Survey) else self._do(run, job)
+            answer: Answer = await work
         seconds = round(time.monotonic() - start, 3)
         return JobFinished(answer=await run.blobs.put(answer.model_dump_json().encode()), seconds=seconds)
 
     async def _do(self, run: Run, job: Work) -> Answer:
-        workshop = self._workshop(run, job)
+        floor = self._floor(run.id)
+        floor.busy.append(workshop := self._workshop(run, job, floor))
         try:
             for source in (workshop.original, *sources_of(job)):
                 for digest in set(source.files.values()) - workshop.blobs.keys():
@@ -87,22 +106,31 @@ class Sandbox:
         finally:
             if not self.server.alive:  # Whatever the job saw of that is no fact about the target.
                 raise Unavailable("The sandbox stopped unexpectedly. Check that the machine has free memory.")
-        self._timers[run.id] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.release, run.id)
+        floor.busy.remove(workshop)
+        floor.idle.append(workshop)
+        if not floor.busy:
+            self._timers[run.id] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.release, run.id)
         return answer
 
-    def _workshop(self, run: Run, job: Job) -> Workshop:
-        if timer := self._timers.pop(run.id, None):
+    def _floor(self, run: str) -> _Floor:
+        if timer := self._timers.pop(run, None):
             timer.cancel()
-        if (workshop := self._workshops.pop(run.id, None)) is None:
-            if len(self._workshops) >= WARM_RUNS:
-                self.release(next(iter(self._workshops)))
+        if run not in self._floors and len(self._floors) >= WARM_RUNS:
+            self.release(next(iter(self._floors)))
+        floor = self._floors[run] = self._floors.pop(run, None) or _Floor()
+        return floor
+
+    def _workshop(self, run: Run, job: Job, floor: _Floor) -> Workshop:
+        if floor.idle:
+            workshop = floor.idle.pop()
+        else:
             gpu = job.gpu if isinstance(job, Describe) else run.latest(Briefed).gpu
             memory = self.settings.worker_memory_mib * 2**20
             jail = Jail(self.server, gpu, self.settings.step_seconds, memory, run.deadline)
+            jail.gpu_lock = self.settings.gpu_lock or self.settings.home / "locks" / "gpu"
             workshop = Workshop(jail, run.id, run.latest(RunRequested).source, {})
         workshop.jail.deadline = run.deadline
         workshop.jail.device = "cpu" if isinstance(job, Describe) else run.latest(Briefed).device
-        self._workshops[run.id] = workshop
         return workshop
 
     def _probe(self, look_for_gpu: bool) -> Surveyed:
@@ -139,5 +167,7 @@ def _perform(workshop: Workshop, job: Work) -> Answer:
             return challenge(workshop, job)
         case Inspect():
             return inspect(workshop, job)
+        case Weigh():
+            return weigh(workshop, job)
         case Time():
             return time_arms(workshop, job)

@@ -1,14 +1,17 @@
 """Paired timings. Each arm has its own process, and the supervisor calls them in a random order each round."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
 from aegis.jobs import Arm, Lap, Time, Timed
-from aegis_sandbox.link import Link, Trouble
+from aegis.locks import exclusive
+from aegis_sandbox.link import Jail, Link, Trouble
 from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warm, Warmed
 from aegis_sandbox.workshop import Workshop
 
@@ -18,6 +21,7 @@ AGREEMENT = 0.05
 CALLS_PER_ROUND = 5
 # Each call has inputs of its own. Where making them takes longer than this, a round is one call.
 QUICK_INPUT_SECONDS = 0.05
+LOCK_POLL_SECONDS = 0.02
 
 
 @dataclass
@@ -46,24 +50,60 @@ def time_arms(workshop: Workshop, job: Time) -> Timed:
         ]
         for runner in runners:
             runner.link.start()
-        for runner in runners:
-            _warm(workshop, runner)
+        requests = [_request(workshop, runner) for runner in runners]
+        if job.hurried:
+            with ThreadPoolExecutor(len(runners)) as pool:
+                list(pool.map(_warm, runners, requests))
+        stack.enter_context(_alone(workshop.jail))
+        if not job.hurried:
+            list(map(_warm, runners, requests))
         quick = all(runner.warmed.input_seconds < QUICK_INPUT_SECONDS for runner in runners)
         rng = Random(job.seed)
+        if job.strict:
+            _audition([runner for runner in runners if not runner.note], rng.randrange(2**31))
         for _ in range(job.rounds):
             seeds = tuple(rng.randrange(2**31) for _ in range(CALLS_PER_ROUND if quick else 1))
             _round([runner for runner in rng.sample(runners, len(runners)) if not runner.note], seeds)
     return Timed(laps=tuple(runner.lap() for runner in runners))
 
 
-def _warm(workshop: Workshop, runner: _Runner) -> None:
+@contextmanager
+def _alone(jail: Jail) -> Iterator[None]:
+    """Two timings on one GPU would each measure the other. Past the deadline, no worker is waited for anyway."""
+    while jail.gpu_lock and time.monotonic() < jail.deadline:
+        with exclusive(jail.gpu_lock, wait=False) as held:
+            if held:
+                yield
+                return
+        time.sleep(LOCK_POLL_SECONDS)
+    yield
+
+
+def _request(workshop: Workshop, runner: _Runner) -> Warm | None:
     try:
         reference = workshop.link("reference", workshop.original, 0)
         case = reference.ask("`valid`", Prepare(case=runner.arm.case), Prepared)[0].case or runner.arm.case
-        warm = Warm(case=case, reference=runner.arm.reference, mutated=bool(workshop.contract().mutates))
-        runner.warmed = runner.link.ask("the timed call", warm, Warmed)[0]
     except Trouble as trouble:
         runner.note = str(trouble)
+        return None
+    return Warm(case=case, reference=runner.arm.reference, mutated=bool(workshop.contract().mutates))
+
+
+def _warm(runner: _Runner, request: Warm | None) -> None:
+    try:
+        if request:
+            runner.warmed = runner.link.ask("the timed call", request, Warmed)[0]
+    except Trouble as trouble:
+        runner.note = str(trouble)
+
+
+def _audition(runners: Sequence[_Runner], seed: int) -> None:
+    """One call that is only compared. An arm that cannot be shown to be right takes no further part."""
+    _round(runners, (seed,))
+    for runner in runners:
+        if not runner.note and not (agrees := runner.lap().agrees):
+            runner.note = "the reference did not run" if agrees is None else "its results differ from the reference"
+        runner.times.clear()
 
 
 def _round(runners: Sequence[_Runner], seeds: tuple[int, ...]) -> None:

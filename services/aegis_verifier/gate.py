@@ -8,7 +8,7 @@ from random import Random
 from aegis import findings, sources
 from aegis.cases import MAX_EFFORT, Case
 from aegis.coverage import coverage
-from aegis.events import Briefed, PatchProposed, Stage
+from aegis.events import Briefed, Stage
 from aegis.jobs import Built, Compile, Execute, Executed
 from aegis.observations import Outcome
 from aegis.runtime import Run
@@ -32,14 +32,14 @@ class Refusal(Exception):
 class Gate:
     context: Run
     brief: Briefed
-    proposal: PatchProposed
+    source: sources.Source
     before: Mapping[str, bytes]
     attacks: Sequence[Outcome]
     outcomes: list[Outcome] = field(default_factory=list)
 
     async def compile(self, cases: Sequence[Case]) -> None:
         gpu = self.brief.gpu
-        job = Compile(cases=tuple(distinct(cases)), source=self.proposal.source)
+        job = Compile(cases=tuple(distinct(cases)), source=self.source)
         for kernel in (await self.context.job("compile", f"compiling the patch for {gpu.arch}", job, Built)).kernels:
             if kernel.error:
                 raise Refusal("compile", f"at {kernel.case}, {kernel.error}")
@@ -48,7 +48,7 @@ class Gate:
                 raise Refusal("compile", f"at {kernel.case}, {needs}, and {gpu.arch} has {gpu.shared_bytes_per_block}")
 
     async def run(self, stage: Stage, what: str, cases: Sequence[Case], *, on_gpu: bool = False) -> Sequence[Outcome]:
-        job = Execute(cases=tuple(cases), source=self.proposal.source, device="cuda" if on_gpu else "cpu")
+        job = Execute(cases=tuple(cases), source=self.source, device="cuda" if on_gpu else "cpu")
         outcomes = (await self.context.job(f"{what} {len(self.outcomes)}", f"verifying {what}", job, Executed)).outcomes
         await self.judge(stage, outcomes)
         return outcomes

@@ -1,6 +1,7 @@
 """The last stage, on a GPU: the original, the patch and PyTorch, timed in paired rounds."""
 
 import statistics
+from collections.abc import Sequence
 
 from aegis.cases import Case
 from aegis.events import Briefed
@@ -8,18 +9,41 @@ from aegis.jobs import Arm, Execute, Executed, Lap, Time, Timed
 from aegis.runtime import Run
 from aegis.sources import Source
 from aegis.timing import Benchmark, Row, bench_cases, paired_ratio
+from aegis.variants import realigned, timed_cases
 
 ROUNDS = 30
 
 
 class Disagreement(Exception):
-    """The patch faulted, or gave wrong results, while it was being timed."""
+    """The patch faulted, or gave wrong results, while it was being timed. Or it was to be faster, and is not."""
 
 
 async def measure(run: Run, brief: Briefed, patched: Source, seed: int) -> Benchmark | None:
     """None if nothing could be timed, as when the GPU has too little free memory."""
+    return await _measure(run, brief, patched, seed, bench_cases(brief.contract, brief.gpu))
+
+
+async def measure_gain(run: Run, brief: Briefed, tuned: Source, seed: int) -> Benchmark:
+    """At the shapes that it was tuned for, and at one of the other alignment, which is only reported."""
+    cases = timed_cases(brief.contract, brief.gpu)
+    wanted = [case.dims for case in cases]
+    if (other := realigned(brief.contract, cases[0])).dims not in wanted:
+        cases.append(other)
+    benchmark = await _measure(run, brief, tuned, seed, [(case, case) for case in cases])
+    rows = [row for row in benchmark.rows if row.dims in wanted] if benchmark else []
+    ratios = [row.patch_over_original.value for row in rows if row.patch_over_original]
+    if benchmark is None or len(ratios) < len(wanted):
+        raise Disagreement("it could not be timed beside the original at every shape that it was tuned for")
+    if (ratio := statistics.geometric_mean(ratios)) >= 1:
+        raise Disagreement(f"at the shapes that it was tuned for, it takes {ratio:.3f}× the original's time")
+    return benchmark
+
+
+async def _measure(
+    run: Run, brief: Briefed, patched: Source, seed: int, pairs: Sequence[tuple[Case, Case]]
+) -> Benchmark | None:
     rows, noise = [], None
-    for number, (aligned, ragged) in enumerate(bench_cases(brief.contract, brief.gpu)):
+    for number, (aligned, ragged) in enumerate(pairs):
         cases = [case.but(seed=seed) for case in {aligned.key: aligned, ragged.key: ragged}.values()]
         # An original that strays at a size is not timed there: its speed is not the speed of doing the job.
         checked = await run.job(f"safe-{number}", "choosing what to time", Execute(cases=tuple(cases)), Executed)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from aegis.blobs import BlobReader
 from aegis.events import CancelRequested, EffectRecorded, Event, RunEnded, StepFailed
@@ -63,7 +64,8 @@ async def replay(records: Sequence[Record], blobs: BlobReader, services: Sequenc
                 run = _Rerun(transcript, overlay, service.name, record)
                 try:
                     await run.compare(handler)
-                except _Stop as stop:
+                except* _Stop as stops:  # A handler may take several steps at once.
+                    stop = max(cast(Sequence[_Stop], stops.exceptions), key=lambda stop: bool(stop.details))
                     found.cut_short += not stop.details
                     if stop.details:
                         found.differences.append(Difference(service.name, record.id, stop.step, stop.details))
@@ -98,6 +100,9 @@ class _Rerun(Run):
         if answer is None or (self._result and answer.sequence > self._result.sequence):
             raise _Stop(step)
         return await self._answer(step, recorded, reply)
+
+    async def note(self, step: str, event: Event) -> None:
+        await self._match(step, self._unmatched.pop(self._step_id(event.route(), step), None), event)
 
     async def once(self, step: str, effect: Callable[[], Awaitable[J]]) -> J:
         if self._unmatched.pop(self._step_id(EffectRecorded.topic, step), None) is None:

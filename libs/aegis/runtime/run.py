@@ -59,6 +59,7 @@ class Run:
         self.blobs = blobs
         self.deadline = deadline  # for target code, on the monotonic clock
         self.roster = roster  # None where the sandbox is in this process
+        self.job_seconds = 0.0  # what sandboxes have spent on this handler's jobs
         self._taken: set[str] = set()  # the ids of this handler's steps so far
 
     def latest(self, kind: type[E]) -> E:
@@ -75,6 +76,10 @@ class Run:
             raise CannotCheck(f"Run {self.id} asked something else at step {step} before it was interrupted.")
         return await self._answer(step, record, reply)
 
+    async def note(self, step: str, event: Event) -> None:
+        """Appends, once, an event that nobody answers."""
+        await self.feed.append(self._step_id(event.route(), step), event, self.cause)
+
     async def job(self, step: str, summary: str, job: Job, answer: type[A], pool: str | None = None) -> A:
         """Has a sandbox of the run's pool do a job."""
         pool = pool or self.latest(Briefed).pool
@@ -83,6 +88,7 @@ class Run:
         finished = await (unless(self.roster.wait_until_gone(pool), asking) if self.roster else asking)
         if finished is None:
             raise PoolGone(f"Every sandbox of this run's pool, {pool}, has stopped. Start one, and submit it again.")
+        self.job_seconds += finished.seconds
         return cast(A, answer.model_validate_json(await self.blobs.get(finished.answer)))
 
     async def once(self, step: str, effect: Callable[[], Awaitable[J]]) -> J:

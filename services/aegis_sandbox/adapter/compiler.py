@@ -9,6 +9,7 @@ from triton._C.libtriton import ir, nvidia
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+from triton.runtime.cache import triton_key
 from triton.runtime.errors import OutOfResources, PTXASError
 
 from aegis.observations import Site, Symptom
@@ -48,6 +49,11 @@ class CompileFailure(Exception):
 @cache
 def backend_for(capability: int) -> Any:
     return make_backend(GPUTarget("cuda", capability, WARP_THREADS))
+
+
+def prime() -> None:
+    """Triton hashes all of itself before a process's first launch on a GPU, which takes a second."""
+    triton_key()
 
 
 def build(kernel: Specialisation, capability: int, depth: Depth) -> Product:

@@ -30,12 +30,14 @@ class Deeds:
         self._origins = {address: frozenset({f"`{name}`"}) for address, name in arguments.items()}
         self._stores: dict[int, int] = {}  # how many a storage had seen when the wrapper last wrote to it
         self._deeds: dict[str, Deed] = {}
+        self.performed: list[tuple[Any, list[torch.Size]]] = []  # every operator that is no view, with its shapes
 
     def note(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         if op.is_view or torch.Tag.inplace_view in op.tags:
             return
         packet = op.overloadpacket
         operands = list(_tensors([*args, *kwargs.values()]))
+        self.performed.append((op, [tensor.shape for tensor in _tensors([operands, result])]))
         # What is wholly overwritten, or lends only its shape, adds nothing to the result.
         if packet in _LIKES or (packet in _OVERWRITES and args[0].nbytes == args[0].untyped_storage().nbytes()):
             operands = operands[1:]

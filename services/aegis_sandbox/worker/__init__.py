@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 
 from aegis_sandbox import wire
-from aegis_sandbox.adapter import extension_builds, extensions
+from aegis_sandbox.adapter import compiler, extension_builds, extensions
 from aegis_sandbox.adapter.stand_in import pretend
 from aegis_sandbox.messages import GPU_ROLES, MESSAGES, Failed, Load, Loaded, Locate, Located, Message, Probe
 from aegis_sandbox.monitor.signals import Unsupported
@@ -36,6 +36,8 @@ def warm() -> None:
     torch.set_num_threads(1)
     importlib.import_module("triton.language.extra.cuda.libdevice")
     torch.randn(1, device="meta")
+    if Path("/dev/nvidiactl").exists():  # The jail shows it only to a sandbox that wants a GPU.
+        compiler.prime()
     for message in MESSAGES.values():
         message.model_rebuild()
 

@@ -15,9 +15,10 @@ from aegis_sandbox.adapter.allocations import Hollowing, Poisoning, keeps_unfini
 from aegis_sandbox.adapter.cpu import Interpreter
 from aegis_sandbox.adapter.deeds import Deeds
 from aegis_sandbox.adapter.interpreter.builder import Builder
+from aegis_sandbox.adapter.listings import listing
 from aegis_sandbox.adapter.modes import tensors_in
 from aegis_sandbox.adapter.stand_in import OnCuda
-from aegis_sandbox.messages import Blame, Blamed, Call, Called, Message
+from aegis_sandbox.messages import Blame, Blamed, Call, Called, Listing, Message
 from aegis_sandbox.monitor.blame import blame
 from aegis_sandbox.monitor.guards import GuardedMemory
 from aegis_sandbox.monitor.memory import NOWHERE, Memory, Moment
@@ -128,6 +129,7 @@ class InterpretedCandidate(Candidate):
         self._largest = 0
         self._number, self._gave_number = STAND_INS[0], False
         self._deeds: tuple[Deed, ...] = ()
+        self._performed: Sequence[object] = ()
         self._built: set[int] = set()
         self._forward: dict[str, tuple[torch.Tensor, Moment]] = {}
         # A launch at import, such as a warm-up, is run and forgotten.
@@ -161,6 +163,7 @@ class InterpretedCandidate(Candidate):
             given, rows = tensors.apply_layouts(request.contract, case, tensors.unpack(request.arguments, buffers))
             self._register(given, rows)
             deeds = Deeds(memory, self.call.sources)
+            self._performed = deeds.performed
             with OnCuda(), Poisoning(memory, request.poison, 4 * elements, deeds):
                 self.invoke(request, given)
             narrow = any(tensor.is_floating_point() and tensor.itemsize < 4 for tensor in tensors_in(given))
@@ -174,6 +177,7 @@ class InterpretedCandidate(Candidate):
             self._register(given, rows)
             hollowing.number = self._number
             hollowing.deeds = deeds = Deeds(memory, self.call.sources)
+            self._performed = deeds.performed
             try:
                 with OnCuda():
                     self.invoke(request, given)
@@ -206,7 +210,16 @@ class InterpretedCandidate(Candidate):
                 "used_tf32": self._engine.used_tf32,
                 "deeds": self._deeds,
                 "kernels": tuple(self._build(request)) if request.build else (),
+                "listing": self._listing() if request.listing and not symptoms else Listing(),
             }
+        )
+
+    def _listing(self) -> Listing:
+        kernels = {id(kernel): kernel for kernel in self._engine.kernels}
+        return Listing(
+            builds=tuple(listing(kernel, self._engine.gpu)[0] for kernel in kernels.values()),
+            launched=tuple(list(kernels).index(id(kernel)) for kernel in self._engine.kernels),
+            operators=tuple(map(str, self._performed)),
         )
 
     def _build(self, request: Call) -> list[Compiled]:
