@@ -54,6 +54,7 @@ services:
       NATS_PASSWORD_RED: ${NATS_PASSWORD_RED:?run deploy/new-env.sh}
       NATS_PASSWORD_SANDBOX: ${NATS_PASSWORD_SANDBOX:?run deploy/new-env.sh}
       NATS_PASSWORD_BLUE: ${NATS_PASSWORD_BLUE:?run deploy/new-env.sh}
+      NATS_PASSWORD_EVOLVER: ${NATS_PASSWORD_EVOLVER:?run deploy/new-env.sh}
       NATS_PASSWORD_VERIFIER: ${NATS_PASSWORD_VERIFIER:?run deploy/new-env.sh}
       NATS_PASSWORD_ATTESTOR: ${NATS_PASSWORD_ATTESTOR:?run deploy/new-env.sh}
       NATS_PASSWORD_FLEET: ${NATS_PASSWORD_FLEET:?run deploy/new-env.sh}
@@ -132,6 +133,14 @@ services:
       <<: *log
       AEGIS_NATS_USER: blue
       AEGIS_NATS_PASSWORD: ${NATS_PASSWORD_BLUE:?run deploy/new-env.sh}
+
+  evolver:
+    <<: *service
+    command: [serve, evolver, --monitor, "0.0.0.0:9464"]
+    environment:
+      <<: *log
+      AEGIS_NATS_USER: evolver
+      AEGIS_NATS_PASSWORD: ${NATS_PASSWORD_EVOLVER:?run deploy/new-env.sh}
 
   verifier:
     <<: *service

@@ -11,7 +11,7 @@ fi
 lines=
 for name in AEGIS_TOKEN POSTGRES_PASSWORD NATS_ROUTE_PASSWORD NATS_PASSWORD_ADMIN NATS_PASSWORD_GATEWAY \
     NATS_PASSWORD_ORACLE NATS_PASSWORD_KNOWLEDGE NATS_PASSWORD_RED NATS_PASSWORD_SANDBOX NATS_PASSWORD_BLUE \
-    NATS_PASSWORD_VERIFIER NATS_PASSWORD_ATTESTOR NATS_PASSWORD_FLEET; do
+    NATS_PASSWORD_EVOLVER NATS_PASSWORD_VERIFIER NATS_PASSWORD_ATTESTOR NATS_PASSWORD_FLEET; do
     digits=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
     [ ${#digits} -eq 48 ] || { echo "Could not read /dev/urandom with od." >&2; exit 1; }
     # Safe in a URL, and starts with a letter because NATS would read a leading digit as a number.

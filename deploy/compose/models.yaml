@@ -1,4 +1,4 @@
-# Lets red and blue send source to the models that .env names. See docs/models.md.
+# Lets red, blue and the evolver send source to the models that .env names. See docs/models.md.
 x-asks-models: &asks-models
   networks: [models]
   environment:
@@ -16,6 +16,7 @@ x-asks-models: &asks-models
 services:
   red: *asks-models
   blue: *asks-models
+  evolver: *asks-models
 
 networks:
   models: {}

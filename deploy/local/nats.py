@@ -11,7 +11,19 @@ from local.host import LOOPBACK, ROOT, fetch, free_port, kept_secret, tool
 from local.process import Process, stop_all
 
 CONFIGS = ROOT / "deploy/nats"
-USERS = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "verifier", "attestor", "fleet", "admin")
+USERS = (
+    "gateway",
+    "oracle",
+    "knowledge",
+    "red",
+    "sandbox",
+    "blue",
+    "evolver",
+    "verifier",
+    "attestor",
+    "fleet",
+    "admin",
+)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ class Outside:
 
 
 OUTSIDE = {
-    "models": Outside(("red", "blue"), ("AEGIS_MODEL_", "NEBIUS_API_KEY"), ("AEGIS_MODEL_PRESET", "AEGIS_MODEL_URL")),
+    "models": Outside(
+        ("red", "blue", "evolver"), ("AEGIS_MODEL_", "NEBIUS_API_KEY"), ("AEGIS_MODEL_PRESET", "AEGIS_MODEL_URL")
+    ),
     "research": Outside(("oracle",), ("AEGIS_TAVILY_", "TAVILY_API_KEY"), ("TAVILY_API_KEY",)),
     "pull-requests": Outside(("attestor",), ("AEGIS_GITHUB_",), ("AEGIS_GITHUB_TOKEN",)),
 }

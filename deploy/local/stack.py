@@ -10,7 +10,7 @@ from local.host import LOOPBACK, LocalError, fetch, free_port, kept_secret
 from local.nats import Nats
 from local.process import START_SECONDS, Process, stop_all
 
-SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "verifier", "attestor")
+SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "evolver", "verifier", "attestor")
 DATABASE_USERS = ("gateway", "knowledge")
 
 

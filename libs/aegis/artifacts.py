@@ -7,12 +7,20 @@ from pathlib import PurePath
 from aegis.attestation import Envelope
 from aegis.blobs import BlobReader
 from aegis.cases import Case
-from aegis.events import AttackFinished, Attested, Briefed, PatchVerified, PullRequestSettled, RunRequested
+from aegis.events import (
+    AttackFinished,
+    Attested,
+    Briefed,
+    PatchVerified,
+    PullRequestSettled,
+    RunRequested,
+    SearchFinished,
+)
 from aegis.findings import Finding
 from aegis.inspection import Inspection
 from aegis.inspection_page import page
 from aegis.log import Record, latest
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, Report, in_time
+from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, PATCHED, PLOT_FILE, SOURCES_FILE, Report, in_time
 
 ATTESTATION_FILE = "attestation.json"
 SIGSTORE_FILE = "attestation.sigstore.json"
@@ -51,12 +59,14 @@ async def artifacts_of(records: Sequence[Record], blobs: BlobReader, target: str
             name = f"test_{stem_of(request.source.target)}_{finding.symptom.kind.replace('-', '_')}"
             name += f"_{len(files) + 1}" if f"{name}.py" in files else ""
             files[f"{name}.py"] = _reproducer(name, target or request.source.target, finding, brief).encode()
-    if verified and (attested := latest(records, Attested)) and Report.of("", records).verdict == "healed":
-        files |= await _of_a_heal(verified, attested, latest(records, PullRequestSettled), blobs)
+    if (finished := latest(records, SearchFinished)) and finished.plot and Report.of("", records).tuning:
+        files[PLOT_FILE] = await blobs.get(finished.plot)
+    if verified and (attested := latest(records, Attested)) and Report.of("", records).verdict in PATCHED:
+        files |= await _of_a_patch(verified, attested, latest(records, PullRequestSettled), blobs)
     return files
 
 
-async def _of_a_heal(
+async def _of_a_patch(
     verified: PatchVerified, attested: Attested, settled: PullRequestSettled | None, blobs: BlobReader
 ) -> dict[str, bytes]:
     digests = {
@@ -82,7 +92,7 @@ def with_paths(report: Report, names: Sequence[str], folder: PurePath) -> Report
     reproducers = zip(report.findings, paths.values(), strict=False)
     findings = tuple(finding.model_copy(update={"reproducer": path}) for finding, path in reproducers)
     facts = {"findings": findings, "patch": paths.get(PATCH_FILE), "attestation": paths.get(ATTESTATION_FILE)}
-    return report.model_copy(update=facts | {"inspection": paths.get(INSPECTION_FILE)})
+    return report.model_copy(update=facts | {"inspection": paths.get(INSPECTION_FILE), "plot": paths.get(PLOT_FILE)})
 
 
 def stem_of(target: str) -> str:

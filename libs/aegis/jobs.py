@@ -183,7 +183,9 @@ class Timed(Model):
 # The jobs that need the run's target.
 Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Weigh | Time
 Job = Annotated[Survey | Work, Field(discriminator="job")]
-Answer = Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Weighed | Timed
+Answer = (
+    Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Weighed | Timed
+)
 
 
 def read_job(data: bytes) -> Job:

@@ -18,7 +18,9 @@ from aegis.events import (
     PatchVerified,
     PullRequestSettled,
     RunRequested,
+    SearchFinished,
     StepFailed,
+    TrialFinished,
     Verdict,
 )
 from aegis.findings import Finding
@@ -30,14 +32,23 @@ from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
 from aegis.sources import Placement
 from aegis.timing import Benchmark
+from aegis.tuning import Trial, Tuning
+from aegis.variants import Confirmed
 
 PATCH_FILE = "fix.patch"
 EVIDENCE_FILE = "evidence.json"
 INSPECTION_FILE = "inspection.json"
 SOURCES_FILE = "sources.tar"
+PLOT_FILE = "search.svg"
+# The verdicts that come with a signed patch.
+PATCHED: tuple[Verdict, ...] = ("healed", "tuned")
 _UNFINISHED = "The run has not ended."
-_UNSETTLED = "The run ended first, so it may or may not be open. Healing again opens it only if it is not."
-_EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "defective": 1, "inconclusive": 3}
+_UNSETTLED = "The run ended first, so it may or may not be open. Running again opens it only if it is not."
+_EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "tuned": 0, "defective": 1, "inconclusive": 3}
+
+
+def _is_absent(value: object) -> bool:
+    return value is None
 
 
 class Input(Model):
@@ -149,8 +160,13 @@ class Report(Model):
     baseline: Acceptance | None = None
     advice: Advice | None = None  # None if no model and no search took part
     inspection: str | None = None
-    pull_request: PullRequest | None = None  # None unless one was asked for, and the target was healed
+    pull_request: PullRequest | None = None  # None unless one was asked for, and the target was patched
     exit_code: int = 3
+    # Only a tune has these.
+    tuning: Tuning | None = Field(default=None, exclude_if=_is_absent)  # once it has come to its own end
+    trials: tuple[Trial, ...] | None = Field(default=None, exclude_if=_is_absent)
+    confirmation: tuple[Confirmed, ...] | None = Field(default=None, exclude_if=_is_absent)
+    plot: str | None = Field(default=None, exclude_if=_is_absent)
 
     @classmethod
     def of(cls, target: str, records: Sequence[Record]) -> Self:
@@ -160,7 +176,7 @@ class Report(Model):
         failure, abandoned = latest(records, StepFailed), latest(records, HealAbandoned)
         outcome = verdict(records, ended=(ended := records[-1].id == END_ID))
         cancelled = "The run was cancelled." if latest(records, CancelRequested) else None if ended else _UNFINISHED
-        verified = latest(records, PatchVerified) if outcome == "healed" else None
+        verified = latest(records, PatchVerified) if outcome in PATCHED else None
         report = cls(
             run=records[0].run,
             target=target,
@@ -192,7 +208,19 @@ class Report(Model):
             ),
             "message": report.message or (coverage.doubts[0] if outcome == "inconclusive" else None),
         }
-        return report.model_copy(update=facts | (_delivery(records) if verified else {}))
+        return report.model_copy(update=facts | (_delivery(records) if verified else {}) | _search(records, outcome))
+
+
+def _search(records: Sequence[Record], outcome: Verdict) -> dict[str, object]:
+    request, finished = latest(records, RunRequested), latest(records, SearchFinished)
+    if request is None or request.mode != "tune":
+        return {}
+    verified = latest(records, PatchVerified) if outcome == "tuned" else None
+    return {
+        "tuning": finished.tuning if finished and outcome in ("clean", "tuned") else None,
+        "trials": tuple(record.event.trial for record in records if isinstance(record.event, TrialFinished)),
+        "confirmation": verified.confirmation if verified else None,
+    }
 
 
 def _delivery(records: Sequence[Record]) -> dict[str, object]:
@@ -219,7 +247,7 @@ def in_time(records: Sequence[Record]) -> list[Record]:
 
 
 def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
-    """Only a run that came to its own end is clean or healed. Its pull request comes after that, and cannot undo it."""
+    """Only a run that came to its own end is clean or patched. Its pull request comes after that, and cannot undo it."""
     if finished := latest(records, FleetFinished):
         return finished.verdict
     if (request := latest(records, RunRequested)) and request.pull_request:
@@ -231,4 +259,6 @@ def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
     cut_short = not ended or latest(records, StepFailed) or latest(records, CancelRequested)
     if attack.findings:
         return "healed" if latest(records, Attested) and not cut_short else "defective"
-    return "inconclusive" if attack.coverage.doubts or cut_short else "clean"
+    if attack.coverage.doubts or cut_short:
+        return "inconclusive"
+    return "tuned" if latest(records, Attested) else "clean"

@@ -9,6 +9,8 @@ from aegis.events import (
     CancelRequested,
     EffectRecorded,
     Event,
+    FinalistProposed,
+    FinalistVetted,
     FleetChanged,
     FleetChecked,
     FleetFinished,
@@ -16,6 +18,7 @@ from aegis.events import (
     FleetPlanned,
     FleetRequested,
     FleetStepFinished,
+    GeneratorFailed,
     HealAbandoned,
     JobRequested,
     PatchProposed,
@@ -27,7 +30,12 @@ from aegis.events import (
     RunRequested,
     SearchFinished,
     StepFailed,
+    TimingRequested,
     TrialFinished,
+    TuneAbandoned,
+    VariantChecked,
+    VariantProposed,
+    VariantsTimed,
     WorkloadRan,
 )
 
@@ -61,8 +69,24 @@ def summary(event: Event) -> str:
             return f"patch {event.proposal.round} rejected at the {event.stage} stage: {event.reason}"
         case PatchVerified():
             return f"patch {event.proposal.round} verified on {plural(event.fresh_cases, 'fresh case')}"
-        case HealAbandoned():
+        case HealAbandoned() | TuneAbandoned():
             return event.reason
+        case VariantProposed():
+            return f"checking trial {event.trial}"
+        case VariantChecked():
+            return f"trial {event.trial}: {event.problem or ('correct' if event.correct else 'nothing new')}"
+        case TimingRequested():
+            return f"timing trials {', '.join(map(str, event.trials))}{' afresh' * event.fresh}"
+        case VariantsTimed():
+            return event.problem or f"timed at {plural(len(event.heats), 'shape')}"
+        case FinalistProposed():
+            return f"trial {event.trial} is a finalist, and goes through the whole gate"
+        case FinalistVetted(result=PatchRejected() as rejection):
+            return f"trial {event.trial} rejected at the {rejection.stage} stage: {rejection.reason}"
+        case FinalistVetted():
+            return f"trial {event.trial} passed the gate"
+        case GeneratorFailed():
+            return f"{event.generator}: {event.message}"
         case StepFailed():
             return f"{event.service}: {event.message}"
         case EffectRecorded():

@@ -26,10 +26,11 @@ from aegis.events import (
     RunEnded,
     RunRequested,
     StepFailed,
+    TuneAbandoned,
 )
 from aegis.log import latest
 from aegis.pulls import Destination
-from aegis.report import verdict
+from aegis.report import PATCHED, verdict
 from aegis.runtime import Handler, Run, Service
 from aegis.settings import Settings
 from aegis_attestor.keys import Keyring
@@ -60,6 +61,7 @@ class Attestor:
             Attested: self._deliver,
             **dict.fromkeys((PullRequestSettled, HealAbandoned, StepFailed, CancelRequested), self._close),
             FleetFinished: self._close,
+            TuneAbandoned: self._close,
             RunEnded: self._keep_seal,
         }
         return Service("attestor", handlers)
@@ -83,7 +85,7 @@ class Attestor:
 
     async def _deliver(self, run: Run, attested: Attested) -> PullRequestSettled | RunEnded:
         destination = run.latest(RunRequested).pull_request
-        if destination is None or verdict(run.records, ended=True) != "healed":
+        if destination is None or verdict(run.records, ended=True) not in PATCHED:
             return await self._close(run, attested)
         return PullRequestSettled.model_validate(await run.once("pull request", lambda: self._open(run, destination)))
 
@@ -97,8 +99,8 @@ class Attestor:
         return event.model_dump(mode="json")
 
     async def _close_if_done(self, run: Run, attack: AttackFinished) -> RunEnded | None:
-        healing = attack.findings and run.latest(RunRequested).mode == "heal"
-        return None if healing else await self._close(run, attack)
+        goes_on = {"check": False, "heal": bool(attack.findings), "tune": attack.is_clean}
+        return None if goes_on[run.latest(RunRequested).mode] else await self._close(run, attack)
 
     async def _close(self, run: Run, _: Event) -> RunEnded:
         seal = Seal(run=run.id, verdict=verdict(run.records, ended=True), events={r.id: r.digest for r in run.records})

@@ -9,6 +9,7 @@ from aegis.attestation.predicate import (
     ORIGINAL,
     PATCHED,
     PREDICATE_TYPE,
+    TUNE_PREDICATE_TYPE,
     Cases,
     EventDigest,
     Heal,
@@ -16,7 +17,16 @@ from aegis.attestation.predicate import (
     Witness,
     own_version,
 )
-from aegis.events import AttackFinished, Briefed, PatchVerified, RunRequested
+from aegis.events import (
+    AttackFinished,
+    Briefed,
+    Event,
+    FinalistProposed,
+    PatchVerified,
+    RunRequested,
+    SearchFinished,
+    TimingRequested,
+)
 from aegis.findings import Finding
 from aegis.log import Record
 from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, FindingReport
@@ -37,17 +47,19 @@ def statement(run: Run, sources: str) -> Statement:
     digests |= {PATCH_FILE: verified.patch, EVIDENCE_FILE: verified.evidence}
     digests |= {SOURCES_FILE: sources, INSPECTION_FILE: verified.inspection}
     subjects = tuple(Subject(name=name, digest={"sha256": digest}) for name, digest in digests.items() if digest)
-    predicate = json.loads(heal_of(run).model_dump_json())
-    return Statement(subject=subjects, predicate_type=PREDICATE_TYPE, predicate=predicate)
+    heal = heal_of(run)
+    kind = TUNE_PREDICATE_TYPE if heal.tuning else PREDICATE_TYPE
+    return Statement(subject=subjects, predicate_type=kind, predicate=json.loads(heal.model_dump_json()))
 
 
 def heal_of(run: Run) -> Heal:
     request, brief, attack = run.latest(RunRequested), run.latest(Briefed), run.latest(AttackFinished)
     verified, original = run.latest(PatchVerified), original_of(run)
     verdict = next(record for record in reversed(run.records) if isinstance(record.event, PatchVerified))
-    coverage = verified.coverage
+    coverage, tuning = verified.coverage, run.latest(SearchFinished).tuning if request.mode == "tune" else None
     return Heal(
         run=run.id,
+        verdict="tuned" if tuning else "healed",
         target=original.target,
         verified_at=verdict.at,
         contract=brief.contract,
@@ -67,6 +79,8 @@ def heal_of(run: Run) -> Heal:
         benchmark=verified.benchmark,
         unchecked=(*coverage.unchecked, *_limits(brief, verified)),
         events=tuple(EventDigest(id=r.id, type=r.type, sha256=r.digest) for r in _behind(run.records, verdict)),
+        tuning=tuning,
+        confirmation=verified.confirmation,
     )
 
 
@@ -88,6 +102,8 @@ def _limits(brief: Briefed, verified: PatchVerified) -> Iterator[str]:
         yield f"nothing ran on a GPU: the kernels were compiled for {brief.gpu.arch}, and run in an interpreter"
     if verified.benchmark is None:
         yield "speed was not measured"
+    if verified.confirmation:
+        yield "speed on other GPUs, at shapes and dtypes that were not timed, and the host's time to launch"
     if brief.environment.get("isolation", "none") == "none":
         yield "the target ran without isolation, and could have read the signing key"
     yield "inputs outside DOMAIN, hazards between GPUs, and other versions of what the target imports"
@@ -99,6 +115,14 @@ def _behind(records: Sequence[Record], verdict: Record) -> list[Record]:
     chain = [verdict]
     while chain[-1].cause:
         chain.append(by_id[chain[-1].cause])
-    steps = {record.id for record in records if record.cause == verdict.cause}
-    wanted = steps | {record.id for record in chain}
+    heard = {verdict.cause, *(record.id for record in records if _decides_a_tune(record.event, verdict.event))}
+    steps = {record.id for record in records if record.cause in heard}
+    wanted = heard | steps | {record.id for record in chain}
     return [r for r in records if r.sequence <= verdict.sequence and (r.id in wanted or r.cause in steps)]
+
+
+def _decides_a_tune(event: Event, verdict: Event) -> bool:
+    """A winner goes through the gate, and is timed afresh, before it is proposed."""
+    if isinstance(event, FinalistProposed):
+        return isinstance(verdict, PatchVerified) and event.proposal == verdict.proposal
+    return isinstance(event, SearchFinished) or (isinstance(event, TimingRequested) and event.fresh)

@@ -55,6 +55,11 @@ class Embedded:
             from aegis_verifier import service as verifier
 
             services += [blue.service(self._provider), verifier.service()]
+        if request.mode == "tune":
+            from aegis_evolver import service as evolver
+            from aegis_verifier import service as verifier
+
+            services += [evolver.service(self._provider), verifier.service()]
         return [*services, self._attestor.service()]
 
     async def _claim(self, request: RunRequested, stack: ExitStack) -> str:

@@ -27,7 +27,8 @@ Sarif = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")]
 Baseline = Annotated[Path | None, typer.Option(metavar="FILE", help="Accepted findings, which do not fail the run.")]
 UpdateBaseline = Annotated[bool, typer.Option("--update-baseline", help="Accept what is found, and write --baseline.")]
-Pr = Annotated[str | None, typer.Option(metavar="OWNER/REPO", help="Open a pull request with the patch and a test.")]
+Apply = Annotated[bool, typer.Option("--apply", help="Write the verified patch into the source.")]
+Pr = Annotated[str | None, typer.Option(metavar="OWNER/REPO", help="Open a pull request with the verified patch.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="With --pr: show the pull request, and do not open it.")]
 Keys = Annotated[
     list[Path] | None, typer.Option("--key", metavar="PUBLIC_KEY", help="A key that may sign seals. Can be repeated.")

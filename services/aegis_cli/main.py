@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aegis.errors import AegisError, BadInput
-from aegis.limits import DEFAULT_BUDGET_SECONDS
+from aegis.limits import DEFAULT_BUDGET_SECONDS, DEFAULT_PARALLEL, DEFAULT_TOKENS, DEFAULT_TRIALS
 from aegis_cli import cluster_commands, flags, log_commands, node_commands
 from aegis_cli.flags import Arch, Budget, Device, DeviceChoice, Json, NoIsolation, Out, RunId, Seed, Server, Targets
 from aegis_cli.options import CiOptions, Options
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Finds the input that breaks a Triton kernel, patches the kernel, verifies the patch and signs the result.",
-    epilog="Exit codes: 0 clean or healed, 1 a defect stands, 2 bad usage or input, 3 could not check.",
+    epilog="Exit codes: 0 clean, healed or tuned, 1 a defect stands, 2 bad usage or input, 3 could not check.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -55,7 +56,7 @@ def check(
 @app.command()
 def heal(
     targets: Targets,
-    apply: Annotated[bool, typer.Option("--apply", help="Write the verified patch into the source.")] = False,
+    apply: flags.Apply = False,
     pr: flags.Pr = None,
     dry_run: flags.DryRun = False,
     json: Json = False,
@@ -71,14 +72,58 @@ def heal(
     baseline: flags.Baseline = None,
 ) -> None:
     """Check, patch, verify, benchmark and sign."""
-    if dry_run and (pr is None or apply):
-        raise BadInput("--dry-run shows what --pr would open, so it needs --pr, and cannot go with --apply.")
     ci = CiOptions(sarif, junit, baseline)
     options = Options("heal", json, device.value, arch, seed, budget, out, no_isolation, server, apply, ci, pr, dry_run)
     _run(targets, options)
 
 
+@app.command()
+def tune(
+    targets: Annotated[list[Path] | None, typer.Argument(metavar="[TARGET]...", help="Files, or folders.")] = None,
+    workload: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Tune a command of your own, unisolated, in place of a target.")
+    ] = None,
+    trials: Annotated[int | None, typer.Option(help=f"The most that are timed. Default: {DEFAULT_TRIALS}.")] = None,
+    tokens: Annotated[int | None, typer.Option(help=f"The most that models get. Default: {DEFAULT_TOKENS}.")] = None,
+    parallel: Annotated[int | None, typer.Option(help=f"Trials in hand at once. Default: {DEFAULT_PARALLEL}.")] = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help=f"Summed over trials. Default: {DEFAULT_BUDGET_SECONDS['tune']:g}."),
+    ] = None,
+    apply: flags.Apply = False,
+    pr: flags.Pr = None,
+    dry_run: flags.DryRun = False,
+    json: Json = False,
+    device: Device = DeviceChoice.auto,
+    arch: Arch = None,
+    seed: Annotated[int, typer.Option(help="Chooses the attacks, and steers the search.")] = 0,
+    out: Out = Path("aegis-out"),
+    no_isolation: NoIsolation = False,
+    server: Server = None,
+) -> None:
+    """Search for a faster variant, one change at a time. Verify and sign the winner."""
+    if bool(targets) == bool(workload):
+        raise BadInput("Give either a TARGET or --workload FILE.")
+    if workload:
+        given = {
+            "tokens": tokens is not None, "parallel": parallel is not None, "apply": apply, "pr": pr, "arch": arch,
+            "dry-run": dry_run, "device": device != DeviceChoice.auto, "no-isolation": no_isolation, "server": server,
+        }  # fmt: skip
+        if stray := next((name for name in given if given[name]), None):
+            raise BadInput(f"--{stray} is for a target, and cannot go with --workload.")
+        from aegis_cli.workloads import tune_workload
+
+        raise typer.Exit(tune_workload(workload, seconds=budget, trials=trials, seed=seed, out=out, as_json=json))
+    limits = {"trials": trials, "tokens": tokens, "parallel": parallel}
+    seconds = DEFAULT_BUDGET_SECONDS["tune"] if budget is None else budget
+    options = Options("tune", json, device.value, arch, seed, seconds, out, no_isolation, server, apply)
+    chosen = {name: limit for name, limit in limits.items() if limit is not None}
+    _run(targets or [], replace(options, pr=pr, dry_run=dry_run, limits=chosen))
+
+
 def _run(paths: list[Path], options: Options) -> None:
+    if options.dry_run and (options.pr is None or options.apply):
+        raise BadInput("--dry-run shows what --pr would open, so it needs --pr, and cannot go with --apply.")
     if options.ci == CiOptions():  # The ledger's imports would hold up the start of the sandbox.
         raise typer.Exit(_run_targets(paths, options, None))
     from aegis_cli.ci.ledger import Ledger
@@ -131,7 +176,7 @@ def serve(
     services: Annotated[
         list[str],
         typer.Argument(
-            metavar="SERVICE...", help="gateway, oracle, knowledge, red, sandbox, blue, verifier, attestor."
+            metavar="SERVICE...", help="gateway, oracle, knowledge, red, sandbox, blue, evolver, verifier, attestor."
         ),
     ],
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="The gateway's address.")] = "127.0.0.1:7411",
@@ -152,7 +197,9 @@ def serve(
 
 @app.command()
 def verify(
-    attestation: Annotated[Path, typer.Argument(help="The attestation.json of a heal, or the run's whole folder.")],
+    attestation: Annotated[
+        Path, typer.Argument(help="The attestation.json of a heal or a tune, or the run's whole folder.")
+    ],
     key: Annotated[
         list[Path], typer.Option(metavar="PUBLIC_KEY", help="The signer's, as `aegis key` prints it. Can be repeated.")
     ],

@@ -1,6 +1,6 @@
-"""The options of `check` and `heal`."""
+"""The options of `check`, `heal` and `tune`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ class CiOptions:
 
 @dataclass(frozen=True)
 class Options:
-    mode: Literal["check", "heal"]
+    mode: Literal["check", "heal", "tune"]
     json: bool
     device: Literal["auto", "cpu", "cuda"]
     arch: str | None
@@ -28,3 +28,4 @@ class Options:
     ci: CiOptions = CiOptions()
     pr: str | None = None
     dry_run: bool = False
+    limits: dict[str, int] = field(default_factory=dict)  # those of a tune's that were given

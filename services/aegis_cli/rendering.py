@@ -18,15 +18,16 @@ from aegis.inspection import Build, Inspection
 from aegis.log import Record, latest
 from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
-from aegis.report import Acceptance, Report
+from aegis.report import PATCHED, Acceptance, Report
 from aegis.summaries import plural
 from aegis.timing import Benchmark, Ratio
 from aegis_cli.advising import advice_fields
 from aegis_cli.ci.alerts import remarks_of, standing_of
 from aegis_cli.terminal import text
+from aegis_cli.tuned_rendering import headline, search_fields
 
 _STYLES = {
-    "clean": "green", "healed": "green", "proved": "green", "tested": "green",
+    "clean": "green", "healed": "green", "tuned": "green", "proved": "green", "tested": "green",
     "defective": "red", "refuted": "red", "inconclusive": "yellow", "unknown": "yellow",
 }  # fmt: skip
 MAX_RELATED = 4
@@ -34,14 +35,17 @@ MAX_RELATED = 4
 
 async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *, applied: bool) -> Text:
     request, attack = latest(records, RunRequested), latest(records, AttackFinished)
-    verified = latest(records, PatchVerified) if report.verdict == "healed" else None
+    verified = latest(records, PatchVerified) if report.verdict in PATCHED else None
     assert request is not None
-    verdict = (report.verdict.upper(), f"bold {_STYLES[report.verdict]}")
+    verdict = (headline(report), f"bold {_STYLES.get(headline(report).lower(), 'yellow')}")
     lines = [Text(), Text.assemble(verdict, " ", text(report.target, "bold"), (f"  run {report.run}", "dim"))]
     if report.verdict == "defective" and report.exit_code == 0:
         lines.append(text("  The baseline accepts every finding.", "yellow"))
     if report.message:
         lines.append(text(f"  {report.message}"))
+    if request.mode == "tune" and attack and not attack.is_clean:
+        lines.append(text("  It was not tuned, since it is not clean." + " Try `aegis heal`." * bool(attack.findings)))
+    lines += [_field(name, words) for name, words in search_fields(report, records)]
     if attack:
         files = await request.source.read(blobs)
         for finding, reported in zip(attack.findings, report.findings, strict=True):
@@ -51,7 +55,10 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
         if report.baseline:
             lines += _hidden(report.baseline)
         if verified:
-            lines += [Text(), *_patch(await blobs.get(verified.patch), verified.proposal.repairs)]
+            lines += [
+                Text(),
+                *_patch(await blobs.get(verified.patch), () if report.tuning else verified.proposal.repairs),
+            ]
         coverage = verified.coverage if verified else attack.coverage
         standings = [Text.assemble(f"{name} ", (state, _STYLES[state])) for name, state in report.properties.items()]
         counts = f"{plural(coverage.cases, 'case')} for {report.arch}: {coverage.compared} compared with the reference"
@@ -67,7 +74,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
     if verified and report.attestation:
         lines += _speed(report.benchmark) if report.benchmark else [_field("speed", "not measured: that takes a GPU")]
         if verified.inspection and report.inspection:
-            lines += _compiled(Inspection.model_validate_json(await blobs.get(verified.inspection)), report.arch)
+            if not report.tuning:  # It has said what changed at the timed shape.
+                lines += _compiled(Inspection.model_validate_json(await blobs.get(verified.inspection)), report.arch)
             lines.append(_field("compare", _command("", str(Path(report.inspection).with_name(INSPECTION_PAGE_FILE)))))
         where = "applied, and saved as" if applied else "not applied (use --apply); saved as"
         lines.append(_field("patch", f"{where} {_command('', report.patch)}"))
@@ -75,6 +83,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
             lines.append(_field("", f"its paths start at {report.patch_folder}: run `patch -p1` there"))
         key = str(Path(report.attestation).with_name(KEY_FILE))
         lines.append(_field("signed", f"{_command('aegis verify', report.attestation)} {_command('--key', key)}"))
+    if report.plot:
+        lines.append(_field("plot", _command("", report.plot)))
     if pull := report.pull_request:
         lines += _pull_request(pull, said=report.message or "")
         if pull.status == "drafted" and (settled := latest(records, PullRequestSettled)) and settled.diff:

@@ -1,4 +1,4 @@
-"""`aegis check`, `aegis heal` and `aegis report`: one run for each target, and its result."""
+"""`aegis check`, `aegis heal`, `aegis tune` and `aegis report`: one run for each target, and its result."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -14,10 +14,11 @@ from aegis.history.audit import settled
 from aegis.log import Record, latest
 from aegis.log.ids import FLEET_REQUEST_ID
 from aegis.pulls import Destination, check_repository
-from aegis.report import Report
+from aegis.report import PATCHED, Report
 from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis.submission import Submission, check_options
+from aegis.variants import SearchLimits
 from aegis_attestor.keys import Keyring
 from aegis_attestor.pulls.access import Access
 from aegis_cli import artifacts, terminal
@@ -41,6 +42,7 @@ def run_targets(
 ) -> int:
     """With no jail, services elsewhere do the work."""
     check_options(options.budget, options.arch, options.seed)
+    SearchLimits(**options.limits).check()
     _look_ahead(options, settings, embedded=jail is not None)
     targets = list(dict.fromkeys(target for path in paths for target in targets_in(path)))
 
@@ -134,6 +136,7 @@ async def _run(target: Path, options: Options, runner: Runner, blobs: BlobReader
         seed=options.seed,
         budget_seconds=options.budget,
         pull_request=_destination(options),
+        limits=SearchLimits(**options.limits) if options.limits else None,
     )
     with terminal.progress(str(target)) as observe:
         records = await settled(await runner(submission, observe))
@@ -141,7 +144,7 @@ async def _run(target: Path, options: Options, runner: Runner, blobs: BlobReader
     if ledger:
         report = await ledger.judge(target, report, records, blobs)
     applied = False
-    if options.apply and report.verdict == "healed":
+    if options.apply and report.verdict in PATCHED:
         try:
             await artifacts.apply(target, records, blobs)
             applied = True

@@ -56,6 +56,7 @@ def with_copies(trust: Trust, settings: Settings, server: str | None, folder: Pa
 async def replay_run(backend: Backend, prefix: str, *, as_json: bool) -> int:
     from aegis_attestor.service import Attestor
     from aegis_blue import service as blue
+    from aegis_evolver import service as evolver
     from aegis_fleet.replay import replay_checks
     from aegis_oracle import service as oracle
     from aegis_red import service as red
@@ -64,8 +65,8 @@ async def replay_run(backend: Backend, prefix: str, *, as_json: bool) -> int:
     run = await find_run(backend, prefix)
     records = await intact(backend.log.replay(run))
     with tempfile.TemporaryDirectory() as home:
-        services = [oracle.service(), red.service(), blue.service(), verifier.service(), Attestor.offline(Path(home))]
-        found = await replay(records, backend.blobs, services)
+        services = [module.service() for module in (oracle, red, blue, evolver, verifier)]
+        found = await replay(records, backend.blobs, [*services, Attestor.offline(Path(home))])
     await replay_checks(records, backend.blobs, found)
     if as_json:
         print(json.dumps({"run": run, "same": not found.differences, **asdict(found)}))

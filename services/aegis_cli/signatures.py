@@ -12,7 +12,7 @@ from aegis import attestation
 from aegis.artifacts import ATTESTATION_FILE
 from aegis.attestation import Envelope, Statement
 from aegis.attestation.bundle import Bundle, read_signed
-from aegis.attestation.predicate import ORIGINAL, PREDICATE_TYPE
+from aegis.attestation.predicate import ORIGINAL, PREDICATE_TYPE, TUNE_PREDICATE_TYPE
 from aegis.blobs import MAX_BLOB_BYTES
 from aegis.errors import Rejected
 from aegis.files import read_limited
@@ -88,7 +88,7 @@ def _check(given: Path, keys: Sequence[EllipticCurvePublicKey], files: Sequence[
     data = read_limited(path, attestation.MAX_ENVELOPE_BYTES, "an attestation", pipe_ok=True)
     key = attestation.signer(Envelope.from_json(data), keys)
     verified = attestation.verify(data, key, digests)
-    if (found := verified.statement.predicate_type) != PREDICATE_TYPE:
+    if (found := verified.statement.predicate_type) not in (PREDICATE_TYPE, TUNE_PREDICATE_TYPE):
         raise Rejected(f"This is not the record of a heal: found predicate {found}, expected {PREDICATE_TYPE}.")
     beside = read_signed(path.parent, verified.statement) if whole or given.is_dir() else {}
     matches = verified.matches | {str(path.parent / name): name for name in beside}
@@ -107,7 +107,8 @@ def _rerun(bundle: Bundle, options: RerunOptions) -> "Rerun":
 
 def _show(checked: _Checked, found: "Rerun | None") -> None:
     predicate = checked.statement.predicate
-    claim = f"{predicate.get('target')} was healed in run {predicate.get('run')}"
+    done = "tuned" if checked.statement.predicate_type == TUNE_PREDICATE_TYPE else "healed"
+    claim = f"{predicate.get('target')} was {done} in run {predicate.get('run')}"
     if found is None or found.outcome == "repeated":
         show(text(f"Verified: {claim}", "bold green"))
     elif found.outcome == "failed":
@@ -120,14 +121,15 @@ def _show(checked: _Checked, found: "Rerun | None") -> None:
     if not checked.matches:
         show(text("  Only the signature was checked. Name the source or the patch to check them too."))
     if found:
-        _show_rerun(found, timed=predicate.get("benchmark") is not None)
+        _show_rerun(found, timed=predicate.get("benchmark") is not None, tuned=done == "tuned")
     for note in unchecked if isinstance(unchecked := predicate.get("unchecked"), list) else ():
         show(text(f"  not attested: {note}", "dim"))
 
 
-def _show_rerun(found: "Rerun", *, timed: bool) -> None:
+def _show_rerun(found: "Rerun", *, timed: bool, tuned: bool) -> None:
     show(text("  the patch gives the attested files"))
-    show(text(f"  defects reproduced on the original: {found.witnesses}"))
+    if not tuned:
+        show(text(f"  defects reproduced on the original: {found.witnesses}"))
     show(text(f"  cases passed with the patch: {found.cases}; claims proved again: {found.proofs}"))
     for failure in found.failures:
         show(text(f"  failed: {failure}", "red"))

@@ -8,11 +8,26 @@ from rich.status import Status
 from rich.text import Text
 
 from aegis.advice import exchanges
-from aegis.events import AttackFinished, Briefed, JobRequested, PatchProposed, PatchRejected, PatchVerified, Recalled
+from aegis.events import (
+    AttackFinished,
+    Briefed,
+    FinalistProposed,
+    FinalistVetted,
+    JobRequested,
+    PatchProposed,
+    PatchRejected,
+    PatchVerified,
+    Recalled,
+    TrialFinished,
+)
 from aegis.log import Record
 from aegis.summaries import summary
 
 _CONTROLS = {code: "\N{REPLACEMENT CHARACTER}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+_MILESTONES = (
+    Briefed, AttackFinished, PatchProposed, PatchRejected, PatchVerified, TrialFinished, FinalistProposed,
+    FinalistVetted,
+)  # fmt: skip
 
 
 def text(words: str, style: str = "") -> Text:
@@ -43,9 +58,7 @@ def progress(target: str) -> Iterator[Callable[[Record], None]]:
             line = text(f"{target}: {summary(event)}", "dim")
             if isinstance(event, JobRequested):
                 status.update(line)
-            elif isinstance(event, Briefed | AttackFinished | PatchProposed | PatchRejected | PatchVerified) or (
-                (isinstance(event, Recalled) and event.cases) or exchanges([record])
-            ):
+            elif isinstance(event, _MILESTONES) or (isinstance(event, Recalled) and event.cases) or exchanges([record]):
                 console.print(line, soft_wrap=True)
 
         yield observe

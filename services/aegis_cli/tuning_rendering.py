@@ -16,8 +16,12 @@ def render_tuning(tuning: Tuning, trials: Sequence[Trial], run: str, *fields: tu
     """`fields` are the caller's own last lines, such as where the files are."""
     verdict = ("FASTER", "bold green") if tuning.gain else ("NO GAIN FOUND", "bold yellow")
     title = Text.assemble(verdict, " ", text(tuning.subject, "bold"), (f"  run {run}", "dim"))
-    rows = [*_winner(tuning), *_effort(tuning, trials), *fields]
+    rows = [*tuning_fields(tuning, trials), *fields]
     return Text("\n").join([Text(), title, *(Text.assemble((f"  {k:<11}", "dim"), text(v)) for k, v in rows)])
+
+
+def tuning_fields(tuning: Tuning, trials: Sequence[Trial]) -> list[tuple[str, str]]:
+    return [*_winner(tuning), *_effort(tuning, trials)]
 
 
 def _winner(tuning: Tuning) -> Iterator[tuple[str, str]]:

@@ -64,7 +64,7 @@ class Plan:
             from aegis_gateway.service import Listener
 
             listener = Listener.of(Address.parse(listen, "--listen"), settings)
-        if "red" in services or "blue" in services:
+        if {"red", "blue", "evolver"} & set(services):
             from aegis_models import Provider
 
             provider = Provider.configured()
@@ -92,6 +92,7 @@ class Wiring:
             "oracle": partial(self._plain, "oracle", librarian=self._plan.librarian),
             "red": partial(self._plain, "red", provider=self._plan.provider),
             "blue": partial(self._plain, "blue", provider=self._plan.provider),
+            "evolver": partial(self._plain, "evolver", provider=self._plan.provider),
             "knowledge": self._knowledge,
             "sandbox": self._sandbox,
             "attestor": self._attestor,

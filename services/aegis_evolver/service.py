@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from functools import partial
 
 from aegis.errors import CannotCheck
-from aegis.events import AttackFinished, Briefed, JobFinished, PatchProposed, RunRequested, SearchFinished, TuneAbandoned
+from aegis.events import (
+    AttackFinished,
+    Briefed,
+    JobFinished,
+    PatchProposed,
+    RunRequested,
+    SearchFinished,
+    TuneAbandoned,
+)
 from aegis.runtime import Run, Service
 from aegis.tuning import Budget
 from aegis.variants import SearchLimits

@@ -6,13 +6,14 @@ from typing import Literal, TypeVar
 from grpc import StatusCode
 
 from aegis import errors
-from aegis.events import Verdict
+from aegis.events import Mode, Verdict
 from aegis.generated import aegis_pb2 as pb
 from aegis.limits import DEFAULT_BUDGET_SECONDS
 from aegis.log import Damage, Entry, Record, entry_of
 from aegis.pulls import Destination
 from aegis.submission import Submission
 from aegis.summaries import summary
+from aegis.variants import SearchLimits
 from aegis.views import RunRow
 
 K = TypeVar("K")
@@ -30,9 +31,10 @@ STATUSES: tuple[tuple[type[errors.AegisError], StatusCode], ...] = (
     (errors.AegisError, StatusCode.FAILED_PRECONDITION),
 )
 
-_MODES: dict[pb.Mode.ValueType, Literal["check", "heal"]] = {
+_MODES: dict[pb.Mode.ValueType, Mode] = {
     pb.MODE_CHECK: "check",
     pb.MODE_HEAL: "heal",
+    pb.MODE_TUNE: "tune",
     pb.MODE_UNSPECIFIED: "check",
 }
 _LISTED_MODES: dict[pb.Mode.ValueType, str] = {**_MODES, pb.MODE_FLEET: "fleet"}
@@ -46,6 +48,7 @@ _VERDICTS: dict[pb.Verdict.ValueType, Verdict | None] = {
     pb.VERDICT_CLEAN: "clean",
     pb.VERDICT_DEFECTIVE: "defective",
     pb.VERDICT_HEALED: "healed",
+    pb.VERDICT_TUNED: "tuned",
     pb.VERDICT_INCONCLUSIVE: "inconclusive",
     pb.VERDICT_UNSPECIFIED: None,
 }
@@ -63,6 +66,7 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         raise errors.BadInput("dry_run needs pull_request.")
     destination = Destination(repository=request.pull_request, dry_run=request.dry_run)
     mode, target = _known(_MODES, request.mode, "mode"), request.target or request.files[0].name
+    limits = {name: getattr(request, name) for name in ("trials", "tokens", "parallel") if request.HasField(name)}
     return Submission(
         mode=mode,
         path=request.path or target,
@@ -73,6 +77,7 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         arch=request.arch or None,
         seed=request.seed,
         pull_request=destination if request.pull_request else None,
+        limits=SearchLimits(**limits) if limits else None,
     )
 
 
@@ -90,6 +95,7 @@ def submission_to(submission: Submission, request_id: str) -> pb.SubmitRunReques
         request_id=request_id,
         pull_request=destination.repository if destination else "",
         dry_run=destination.dry_run if destination else False,
+        **(submission.limits.model_dump() if submission.limits else {}),
     )
 
 

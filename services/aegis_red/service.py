@@ -14,6 +14,7 @@ from aegis.observations import Outcome
 from aegis.proving import prove
 from aegis.runtime import Run, Service
 from aegis.sampling import Terrain, distinct
+from aegis.variants import thin_cases, timed_cases
 from aegis_models import Council, Provider, material
 from aegis_red import proposals
 from aegis_red.attacks import landmarks, plan
@@ -41,6 +42,8 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     recalled = await run.ask("recall", RecallRequested(), Recalled)
     lessons = list(filter(contract.admits, recalled.cases))
     cases = distinct([*lessons, *plan(terrain, brief.gpu, request.seed)])
+    if request.mode == "tune":  # A fault at these would otherwise be blamed on every variant.
+        cases = distinct([*cases, *timed_cases(contract, brief.gpu), *thin_cases(contract, brief.gpu)])
     if runnable := brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
         await campaign.attack(f"attacking with {len(cases)} cases", cases)
     if not any(outcome.symptoms for outcome in campaign.attacks):

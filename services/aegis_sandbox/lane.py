@@ -126,7 +126,13 @@ class Lane:
     ) -> tuple[Called, list[bytearray]]:
         arguments = inputs.prepared.arguments
         call = Call(
-            case=inputs.case, contract=self.contract, arguments=arguments, poison=poison, guard=guard, build=build, listing=self.lists
+            case=inputs.case,
+            contract=self.contract,
+            arguments=arguments,
+            poison=poison,
+            guard=guard,
+            build=build,
+            listing=self.lists,
         )
         patience = max(inputs.case.effort // MAX_EFFORT, LISTING_PATIENCE if self.lists else 1)
         called, buffers = self.candidate.ask("`candidate`", call, Called, inputs.buffers, patience)

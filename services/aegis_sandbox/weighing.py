@@ -26,7 +26,8 @@ def weigh(workshop: Workshop, job: Weigh) -> Weighed:
             return Weighed(problem=str(trouble))
     outcomes = tuple(outcome for outcome, _ in calls)
     builds = tuple(
-        tuple(listing.builds[index].model_copy(update={"ptx": ""}) for index in listing.launched) for _, listing in calls
+        tuple(listing.builds[index].model_copy(update={"ptx": ""}) for index in listing.launched)
+        for _, listing in calls
     )
     # Only one of an autotuner's configs was compiled, so nothing shows that two such sources are alike.
     autotuned = any(launch.configs > 1 for outcome in outcomes for launch in outcome.launches)

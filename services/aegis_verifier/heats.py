@@ -53,7 +53,9 @@ async def _heats(run: Run, request: TimingRequested) -> list[Heat]:
     for number, case in enumerate(case.but(seed=seed) for case in cases):
         arms = (*(Arm(case=case, source=sources[trial]) for trial in request.trials), Arm(case=case, reference=True))
         job = Time(arms=arms, rounds=request.rounds, seed=seed, strict=True, hurried=hurried)
-        *laps, reference = (await run.job(f"time-{number}", f"timing trial {request.trials[-1]} at {case}", job, Timed)).laps
+        *laps, reference = (
+            await run.job(f"time-{number}", f"timing trial {request.trials[-1]} at {case}", job, Timed)
+        ).laps
         if reference.note:
             raise Refusal("benchmark", f"at {case}, there is no reference to time it beside: {reference.note}")
         for trial, lap in zip(request.trials, laps, strict=True):

@@ -9,7 +9,19 @@ from random import Random
 from aegis import sources
 from aegis.coverage import coverage
 from aegis.errors import CannotCheck
-from aegis.events import AttackFinished, Briefed, Event, FinalistProposed, FinalistVetted, PatchProposed, PatchRejected, PatchVerified, RunRequested, TimingRequested, VariantProposed
+from aegis.events import (
+    AttackFinished,
+    Briefed,
+    Event,
+    FinalistProposed,
+    FinalistVetted,
+    PatchProposed,
+    PatchRejected,
+    PatchVerified,
+    RunRequested,
+    TimingRequested,
+    VariantProposed,
+)
 from aegis.jobs import Executed
 from aegis.proving import prove
 from aegis.runtime import Handler, Run, Service

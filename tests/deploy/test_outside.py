@@ -15,7 +15,7 @@ from deploy.rendered import compose_config, compose_model, manifests, new_secret
 from local import LocalError
 from local.outside import OUTSIDE, granted
 
-USERS = {"models": {"red", "blue"}, "research": {"oracle"}, "pull-requests": {"attestor"}}
+USERS = {"models": {"red", "blue", "evolver"}, "research": {"oracle"}, "pull-requests": {"attestor"}}
 KEYS = {"models": "for-the-models", "research": "for-the-search", "pull-requests": "for-the-code-host"}
 GIVEN = {
     "AEGIS_MODEL_PRESET": "nebius",

@@ -64,6 +64,8 @@ spec:
               valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_SANDBOX}}
             - name: NATS_PASSWORD_BLUE
               valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_BLUE}}
+            - name: NATS_PASSWORD_EVOLVER
+              valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_EVOLVER}}
             - name: NATS_PASSWORD_VERIFIER
               valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_VERIFIER}}
             - name: NATS_PASSWORD_ATTESTOR

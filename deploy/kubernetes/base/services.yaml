@@ -98,6 +98,29 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  name: evolver
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: aegis, app.kubernetes.io/component: evolver}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: aegis, app.kubernetes.io/component: evolver}
+    spec:
+      containers:
+        - name: aegis
+          image: aegis-services
+          args: [serve, evolver, --monitor, "0.0.0.0:9464"]
+          env:
+            - name: AEGIS_NATS_USER
+              value: evolver
+            - name: AEGIS_NATS_PASSWORD
+              valueFrom: {secretKeyRef: {name: aegis, key: NATS_PASSWORD_EVOLVER}}
+          resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
   name: verifier
 spec:
   replicas: 1

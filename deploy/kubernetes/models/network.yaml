@@ -5,7 +5,7 @@ metadata:
   namespace: aegis
 spec:
   podSelector:
-    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [red, blue]}]
+    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [red, blue, evolver]}]
   policyTypes: [Egress]
   egress:
     # A policy cannot name a host. This is HTTPS to any public address.

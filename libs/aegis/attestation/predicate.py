@@ -1,7 +1,10 @@
-"""What the attestation of a heal says. Fields may be added, and none changes its meaning."""
+"""What the attestation of a heal or a tune says. Fields may be added, and none changes its meaning."""
 
+import operator
 from importlib import metadata
 from typing import Literal
+
+from pydantic import Field
 
 from aegis.cases import Case, Contract
 from aegis.coverage import Property, Standing
@@ -10,8 +13,12 @@ from aegis.observations import Device
 from aegis.proofs import Claim, Proof
 from aegis.report import FindingReport
 from aegis.timing import Benchmark
+from aegis.tuning import Tuning
+from aegis.variants import Confirmed
 
 PREDICATE_TYPE = "urn:aegis:attestation:heal:v1"
+# A policy that asks for the record of a heal must not be met by that of a tune.
+TUNE_PREDICATE_TYPE = "urn:aegis:attestation:tune:v1"
 # How the names of source files start, among the subjects.
 ORIGINAL = "original/"
 PATCHED = "patched/"
@@ -42,7 +49,7 @@ class EventDigest(Model):
 class Heal(Model):
     run: str
     target: str
-    verdict: Literal["healed"] = "healed"
+    verdict: Literal["healed", "tuned"] = "healed"
     verified_at: str
     contract: Contract
     libraries: tuple[str, ...]  # those of the source files that belong to installed libraries
@@ -61,6 +68,9 @@ class Heal(Model):
     benchmark: Benchmark | None
     unchecked: tuple[str, ...]
     events: tuple[EventDigest, ...]
+    # Only a tune has these. Its `repairs` are the winner's changes, and it has no findings.
+    tuning: Tuning | None = Field(default=None, exclude_if=operator.not_)
+    confirmation: tuple[Confirmed, ...] = Field(default=(), exclude_if=operator.not_)
 
 
 def own_version() -> dict[str, str]:

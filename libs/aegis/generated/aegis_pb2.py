@@ -24,19 +24,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61\x65gis/generated/aegis.proto\x12\x08\x61\x65gis.v1\"?\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x03 \x01(\x0cH\x00\x42\t\n\x07\x63ontent\"\x8b\x01\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0csubmitted_at\x18\x02 \x01(\t\x12\x1c\n\x04mode\x18\x03 \x01(\x0e\x32\x0e.aegis.v1.Mode\x12\x0e\n\x06target\x18\x04 \x01(\t\x12\"\n\x07verdict\x18\x05 \x01(\x0e\x32\x11.aegis.v1.Verdict\x12\x10\n\x08sequence\x18\x06 \x01(\x04\"\xd9\x01\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\n\n\x02\x61t\x18\x06 \x01(\t\x12\x12\n\x05\x63\x61use\x18\x07 \x01(\tH\x00\x88\x01\x01\x12\x19\n\x0c\x63\x61use_digest\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x0c\n\x04\x62ody\x18\t \x01(\t\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\x0f\n\x07summary\x18\x0b \x01(\tB\x08\n\x06_causeB\x0f\n\r_cause_digest\"M\n\x06\x44\x61mage\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"\x96\x02\n\x10SubmitRunRequest\x12\x1c\n\x04mode\x18\x01 \x01(\x0e\x32\x0e.aegis.v1.Mode\x12\x1d\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x0e.aegis.v1.File\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x0c\n\x04path\x18\x04 \x01(\t\x12 \n\x06\x64\x65vice\x18\x05 \x01(\x0e\x32\x10.aegis.v1.Device\x12\x0c\n\x04\x61rch\x18\x06 \x01(\t\x12\x0c\n\x04seed\x18\x07 \x01(\x03\x12\x1b\n\x0e\x62udget_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\t \x01(\t\x12\x14\n\x0cpull_request\x18\n \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x0b \x01(\x08\x42\x11\n\x0f_budget_seconds\"#\n\x11SubmitRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"9\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x04\"v\n\x10WatchRunResponse\x12 \n\x05\x65vent\x18\x01 \x01(\x0b\x32\x0f.aegis.v1.EventH\x00\x12\"\n\x06\x64\x61mage\x18\x02 \x01(\x0b\x32\x10.aegis.v1.DamageH\x00\x12\x13\n\x0breport_json\x18\x03 \x01(\tB\x07\n\x05\x65ntry\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"T\n\x0eGetRunResponse\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.aegis.v1.Run\x12\x13\n\x0breport_json\x18\x02 \x01(\t\x12\x11\n\tartifacts\x18\x03 \x03(\t\"d\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x11\n\tid_prefix\x18\x03 \x01(\t\x12\x17\n\x0funfinished_only\x18\x04 \x01(\x08\"H\n\x10ListRunsResponse\x12\x1b\n\x04runs\x18\x01 \x03(\x0b\x32\r.aegis.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"*\n\x11\x43\x61ncelRunResponse\x12\x15\n\ralready_ended\x18\x01 \x01(\x08\"T\n\x14\x46\x65tchArtifactRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x04name\x18\x02 \x01(\tH\x00\x12\x10\n\x06\x64igest\x18\x03 \x01(\tH\x00\x42\n\n\x08\x61rtifact\"&\n\x15\x46\x65tchArtifactResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\";\n\x11ReadEventsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x04\"c\n\x12ReadEventsResponse\x12 \n\x05\x65vent\x18\x01 \x01(\x0b\x32\x0f.aegis.v1.EventH\x00\x12\"\n\x06\x64\x61mage\x18\x02 \x01(\x0b\x32\x10.aegis.v1.DamageH\x00\x42\x07\n\x05\x65ntry*K\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0e\n\nMODE_CHECK\x10\x01\x12\r\n\tMODE_HEAL\x10\x02\x12\x0e\n\nMODE_FLEET\x10\x03*R\n\x06\x44\x65vice\x12\x16\n\x12\x44\x45VICE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x44\x45VICE_AUTO\x10\x01\x12\x0e\n\nDEVICE_CPU\x10\x02\x12\x0f\n\x0b\x44\x45VICE_CUDA\x10\x03*z\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_CLEAN\x10\x01\x12\x15\n\x11VERDICT_DEFECTIVE\x10\x02\x12\x12\n\x0eVERDICT_HEALED\x10\x03\x12\x18\n\x14VERDICT_INCONCLUSIVE\x10\x04\x32\xfe\x03\n\x0c\x41\x65gisService\x12\x44\n\tSubmitRun\x12\x1a.aegis.v1.SubmitRunRequest\x1a\x1b.aegis.v1.SubmitRunResponse\x12\x43\n\x08WatchRun\x12\x19.aegis.v1.WatchRunRequest\x1a\x1a.aegis.v1.WatchRunResponse0\x01\x12;\n\x06GetRun\x12\x17.aegis.v1.GetRunRequest\x1a\x18.aegis.v1.GetRunResponse\x12\x41\n\x08ListRuns\x12\x19.aegis.v1.ListRunsRequest\x1a\x1a.aegis.v1.ListRunsResponse\x12\x44\n\tCancelRun\x12\x1a.aegis.v1.CancelRunRequest\x1a\x1b.aegis.v1.CancelRunResponse\x12R\n\rFetchArtifact\x12\x1e.aegis.v1.FetchArtifactRequest\x1a\x1f.aegis.v1.FetchArtifactResponse0\x01\x12I\n\nReadEvents\x12\x1b.aegis.v1.ReadEventsRequest\x1a\x1c.aegis.v1.ReadEventsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61\x65gis/generated/aegis.proto\x12\x08\x61\x65gis.v1\"?\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x03 \x01(\x0cH\x00\x42\t\n\x07\x63ontent\"\x8b\x01\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0csubmitted_at\x18\x02 \x01(\t\x12\x1c\n\x04mode\x18\x03 \x01(\x0e\x32\x0e.aegis.v1.Mode\x12\x0e\n\x06target\x18\x04 \x01(\t\x12\"\n\x07verdict\x18\x05 \x01(\x0e\x32\x11.aegis.v1.Verdict\x12\x10\n\x08sequence\x18\x06 \x01(\x04\"\xd9\x01\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0c\n\x04type\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\r\x12\n\n\x02\x61t\x18\x06 \x01(\t\x12\x12\n\x05\x63\x61use\x18\x07 \x01(\tH\x00\x88\x01\x01\x12\x19\n\x0c\x63\x61use_digest\x18\x08 \x01(\tH\x01\x88\x01\x01\x12\x0c\n\x04\x62ody\x18\t \x01(\t\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\x0f\n\x07summary\x18\x0b \x01(\tB\x08\n\x06_causeB\x0f\n\r_cause_digest\"M\n\x06\x44\x61mage\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"\xfa\x02\n\x10SubmitRunRequest\x12\x1c\n\x04mode\x18\x01 \x01(\x0e\x32\x0e.aegis.v1.Mode\x12\x1d\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x0e.aegis.v1.File\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x0c\n\x04path\x18\x04 \x01(\t\x12 \n\x06\x64\x65vice\x18\x05 \x01(\x0e\x32\x10.aegis.v1.Device\x12\x0c\n\x04\x61rch\x18\x06 \x01(\t\x12\x0c\n\x04seed\x18\x07 \x01(\x03\x12\x1b\n\x0e\x62udget_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\t \x01(\t\x12\x14\n\x0cpull_request\x18\n \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x0b \x01(\x08\x12\x13\n\x06trials\x18\x0c \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06tokens\x18\r \x01(\x04H\x02\x88\x01\x01\x12\x15\n\x08parallel\x18\x0e \x01(\rH\x03\x88\x01\x01\x42\x11\n\x0f_budget_secondsB\t\n\x07_trialsB\t\n\x07_tokensB\x0b\n\t_parallel\"#\n\x11SubmitRunResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"9\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x04\"v\n\x10WatchRunResponse\x12 \n\x05\x65vent\x18\x01 \x01(\x0b\x32\x0f.aegis.v1.EventH\x00\x12\"\n\x06\x64\x61mage\x18\x02 \x01(\x0b\x32\x10.aegis.v1.DamageH\x00\x12\x13\n\x0breport_json\x18\x03 \x01(\tB\x07\n\x05\x65ntry\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"T\n\x0eGetRunResponse\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.aegis.v1.Run\x12\x13\n\x0breport_json\x18\x02 \x01(\t\x12\x11\n\tartifacts\x18\x03 \x03(\t\"d\n\x0fListRunsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x11\n\tid_prefix\x18\x03 \x01(\t\x12\x17\n\x0funfinished_only\x18\x04 \x01(\x08\"H\n\x10ListRunsResponse\x12\x1b\n\x04runs\x18\x01 \x03(\x0b\x32\r.aegis.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"*\n\x11\x43\x61ncelRunResponse\x12\x15\n\ralready_ended\x18\x01 \x01(\x08\"T\n\x14\x46\x65tchArtifactRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0e\n\x04name\x18\x02 \x01(\tH\x00\x12\x10\n\x06\x64igest\x18\x03 \x01(\tH\x00\x42\n\n\x08\x61rtifact\"&\n\x15\x46\x65tchArtifactResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\";\n\x11ReadEventsRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x16\n\x0e\x61\x66ter_sequence\x18\x02 \x01(\x04\"c\n\x12ReadEventsResponse\x12 \n\x05\x65vent\x18\x01 \x01(\x0b\x32\x0f.aegis.v1.EventH\x00\x12\"\n\x06\x64\x61mage\x18\x02 \x01(\x0b\x32\x10.aegis.v1.DamageH\x00\x42\x07\n\x05\x65ntry*Z\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0e\n\nMODE_CHECK\x10\x01\x12\r\n\tMODE_HEAL\x10\x02\x12\x0e\n\nMODE_FLEET\x10\x03\x12\r\n\tMODE_TUNE\x10\x04*R\n\x06\x44\x65vice\x12\x16\n\x12\x44\x45VICE_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x44\x45VICE_AUTO\x10\x01\x12\x0e\n\nDEVICE_CPU\x10\x02\x12\x0f\n\x0b\x44\x45VICE_CUDA\x10\x03*\x8d\x01\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_CLEAN\x10\x01\x12\x15\n\x11VERDICT_DEFECTIVE\x10\x02\x12\x12\n\x0eVERDICT_HEALED\x10\x03\x12\x18\n\x14VERDICT_INCONCLUSIVE\x10\x04\x12\x11\n\rVERDICT_TUNED\x10\x05\x32\xfe\x03\n\x0c\x41\x65gisService\x12\x44\n\tSubmitRun\x12\x1a.aegis.v1.SubmitRunRequest\x1a\x1b.aegis.v1.SubmitRunResponse\x12\x43\n\x08WatchRun\x12\x19.aegis.v1.WatchRunRequest\x1a\x1a.aegis.v1.WatchRunResponse0\x01\x12;\n\x06GetRun\x12\x17.aegis.v1.GetRunRequest\x1a\x18.aegis.v1.GetRunResponse\x12\x41\n\x08ListRuns\x12\x19.aegis.v1.ListRunsRequest\x1a\x1a.aegis.v1.ListRunsResponse\x12\x44\n\tCancelRun\x12\x1a.aegis.v1.CancelRunRequest\x1a\x1b.aegis.v1.CancelRunResponse\x12R\n\rFetchArtifact\x12\x1e.aegis.v1.FetchArtifactRequest\x1a\x1f.aegis.v1.FetchArtifactResponse0\x01\x12I\n\nReadEvents\x12\x1b.aegis.v1.ReadEventsRequest\x1a\x1c.aegis.v1.ReadEventsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'aegis.generated.aegis_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MODE']._serialized_start=1707
-  _globals['_MODE']._serialized_end=1782
-  _globals['_DEVICE']._serialized_start=1784
-  _globals['_DEVICE']._serialized_end=1866
-  _globals['_VERDICT']._serialized_start=1868
-  _globals['_VERDICT']._serialized_end=1990
+  _globals['_MODE']._serialized_start=1807
+  _globals['_MODE']._serialized_end=1897
+  _globals['_DEVICE']._serialized_start=1899
+  _globals['_DEVICE']._serialized_end=1981
+  _globals['_VERDICT']._serialized_start=1984
+  _globals['_VERDICT']._serialized_end=2125
   _globals['_FILE']._serialized_start=41
   _globals['_FILE']._serialized_end=104
   _globals['_RUN']._serialized_start=107
@@ -46,33 +46,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DAMAGE']._serialized_start=468
   _globals['_DAMAGE']._serialized_end=545
   _globals['_SUBMITRUNREQUEST']._serialized_start=548
-  _globals['_SUBMITRUNREQUEST']._serialized_end=826
-  _globals['_SUBMITRUNRESPONSE']._serialized_start=828
-  _globals['_SUBMITRUNRESPONSE']._serialized_end=863
-  _globals['_WATCHRUNREQUEST']._serialized_start=865
-  _globals['_WATCHRUNREQUEST']._serialized_end=922
-  _globals['_WATCHRUNRESPONSE']._serialized_start=924
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1042
-  _globals['_GETRUNREQUEST']._serialized_start=1044
-  _globals['_GETRUNREQUEST']._serialized_end=1075
-  _globals['_GETRUNRESPONSE']._serialized_start=1077
-  _globals['_GETRUNRESPONSE']._serialized_end=1161
-  _globals['_LISTRUNSREQUEST']._serialized_start=1163
-  _globals['_LISTRUNSREQUEST']._serialized_end=1263
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1265
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1337
-  _globals['_CANCELRUNREQUEST']._serialized_start=1339
-  _globals['_CANCELRUNREQUEST']._serialized_end=1373
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1375
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1417
-  _globals['_FETCHARTIFACTREQUEST']._serialized_start=1419
-  _globals['_FETCHARTIFACTREQUEST']._serialized_end=1503
-  _globals['_FETCHARTIFACTRESPONSE']._serialized_start=1505
-  _globals['_FETCHARTIFACTRESPONSE']._serialized_end=1543
-  _globals['_READEVENTSREQUEST']._serialized_start=1545
-  _globals['_READEVENTSREQUEST']._serialized_end=1604
-  _globals['_READEVENTSRESPONSE']._serialized_start=1606
-  _globals['_READEVENTSRESPONSE']._serialized_end=1705
-  _globals['_AEGISSERVICE']._serialized_start=1993
-  _globals['_AEGISSERVICE']._serialized_end=2503
+  _globals['_SUBMITRUNREQUEST']._serialized_end=926
+  _globals['_SUBMITRUNRESPONSE']._serialized_start=928
+  _globals['_SUBMITRUNRESPONSE']._serialized_end=963
+  _globals['_WATCHRUNREQUEST']._serialized_start=965
+  _globals['_WATCHRUNREQUEST']._serialized_end=1022
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1024
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1142
+  _globals['_GETRUNREQUEST']._serialized_start=1144
+  _globals['_GETRUNREQUEST']._serialized_end=1175
+  _globals['_GETRUNRESPONSE']._serialized_start=1177
+  _globals['_GETRUNRESPONSE']._serialized_end=1261
+  _globals['_LISTRUNSREQUEST']._serialized_start=1263
+  _globals['_LISTRUNSREQUEST']._serialized_end=1363
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1365
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1437
+  _globals['_CANCELRUNREQUEST']._serialized_start=1439
+  _globals['_CANCELRUNREQUEST']._serialized_end=1473
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1475
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1517
+  _globals['_FETCHARTIFACTREQUEST']._serialized_start=1519
+  _globals['_FETCHARTIFACTREQUEST']._serialized_end=1603
+  _globals['_FETCHARTIFACTRESPONSE']._serialized_start=1605
+  _globals['_FETCHARTIFACTRESPONSE']._serialized_end=1643
+  _globals['_READEVENTSREQUEST']._serialized_start=1645
+  _globals['_READEVENTSREQUEST']._serialized_end=1704
+  _globals['_READEVENTSRESPONSE']._serialized_start=1706
+  _globals['_READEVENTSRESPONSE']._serialized_end=1805
+  _globals['_AEGISSERVICE']._serialized_start=2128
+  _globals['_AEGISSERVICE']._serialized_end=2638
 # @@protoc_insertion_point(module_scope)

@@ -33,6 +33,8 @@ class _ModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """Check, patch, verify, benchmark and sign."""
     MODE_FLEET: _Mode.ValueType  # 3
     """A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
+    MODE_TUNE: _Mode.ValueType  # 4
+    """Check, search for a faster variant, verify it and sign."""
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
 
@@ -44,6 +46,8 @@ MODE_HEAL: Mode.ValueType  # 2
 """Check, patch, verify, benchmark and sign."""
 MODE_FLEET: Mode.ValueType  # 3
 """A command on nodes or a cluster. Such a run is listed, and cannot be submitted."""
+MODE_TUNE: Mode.ValueType  # 4
+"""Check, search for a faster variant, verify it and sign."""
 global___Mode = Mode
 
 class _Device:
@@ -81,6 +85,8 @@ class _VerdictEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTy
     VERDICT_DEFECTIVE: _Verdict.ValueType  # 2
     VERDICT_HEALED: _Verdict.ValueType  # 3
     VERDICT_INCONCLUSIVE: _Verdict.ValueType  # 4
+    VERDICT_TUNED: _Verdict.ValueType  # 5
+    """A tune that finds no gain ends as VERDICT_CLEAN."""
 
 class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
 
@@ -90,6 +96,8 @@ VERDICT_CLEAN: Verdict.ValueType  # 1
 VERDICT_DEFECTIVE: Verdict.ValueType  # 2
 VERDICT_HEALED: Verdict.ValueType  # 3
 VERDICT_INCONCLUSIVE: Verdict.ValueType  # 4
+VERDICT_TUNED: Verdict.ValueType  # 5
+"""A tune that finds no gain ends as VERDICT_CLEAN."""
 global___Verdict = Verdict
 
 @typing.final
@@ -246,6 +254,9 @@ class SubmitRunRequest(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     PULL_REQUEST_FIELD_NUMBER: builtins.int
     DRY_RUN_FIELD_NUMBER: builtins.int
+    TRIALS_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
+    PARALLEL_FIELD_NUMBER: builtins.int
     mode: global___Mode.ValueType
     target: builtins.str
     """The name of the target among the files. Default: the first."""
@@ -258,13 +269,19 @@ class SubmitRunRequest(google.protobuf.message.Message):
     """sm_89, sm_90 or sm_100. Default: the sandbox's GPU, or sm_90."""
     seed: builtins.int
     budget_seconds: builtins.float
-    """Default: 600 to check, and 1200 to heal."""
+    """Default: 600 to check, 1200 to heal and 3600 to tune."""
     request_id: builtins.str
     """Any unique text of up to 200 characters. Submitting again with the same one returns the same run."""
     pull_request: builtins.str
-    """OWNER/REPO. With MODE_HEAL, the attestor opens a pull request there, with its own token."""
+    """OWNER/REPO. With MODE_HEAL or MODE_TUNE, the attestor opens a pull request there, with its own token."""
     dry_run: builtins.bool
     """With `pull_request`: draft it in the report, and write nothing to the repository."""
+    trials: builtins.int
+    """With MODE_TUNE: the most trials that are timed. Default: 60."""
+    tokens: builtins.int
+    """With MODE_TUNE: the most tokens that the search spends on models. Default: 200,000."""
+    parallel: builtins.int
+    """With MODE_TUNE: the trials in hand at once, which sandboxes share. Default: 4."""
     @property
     def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___File]:
         """The target, and the local modules that it imports."""
@@ -283,10 +300,20 @@ class SubmitRunRequest(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         pull_request: builtins.str = ...,
         dry_run: builtins.bool = ...,
+        trials: builtins.int | None = ...,
+        tokens: builtins.int | None = ...,
+        parallel: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "budget_seconds", b"budget_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "arch", b"arch", "budget_seconds", b"budget_seconds", "device", b"device", "dry_run", b"dry_run", "files", b"files", "mode", b"mode", "path", b"path", "pull_request", b"pull_request", "request_id", b"request_id", "seed", b"seed", "target", b"target"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "_parallel", b"_parallel", "_tokens", b"_tokens", "_trials", b"_trials", "budget_seconds", b"budget_seconds", "parallel", b"parallel", "tokens", b"tokens", "trials", b"trials"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "_parallel", b"_parallel", "_tokens", b"_tokens", "_trials", b"_trials", "arch", b"arch", "budget_seconds", b"budget_seconds", "device", b"device", "dry_run", b"dry_run", "files", b"files", "mode", b"mode", "parallel", b"parallel", "path", b"path", "pull_request", b"pull_request", "request_id", b"request_id", "seed", b"seed", "target", b"target", "tokens", b"tokens", "trials", b"trials"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_seconds", b"_budget_seconds"]) -> typing.Literal["budget_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_parallel", b"_parallel"]) -> typing.Literal["parallel"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_tokens", b"_tokens"]) -> typing.Literal["tokens"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_trials", b"_trials"]) -> typing.Literal["trials"] | None: ...
 
 global___SubmitRunRequest = SubmitRunRequest
 

@@ -12,6 +12,7 @@ from aegis.model import sha256
 from aegis.observations import Kind
 from aegis.summaries import plural
 from aegis.timing import Ratio
+from aegis.tuning import Tuning
 from aegis_attestor.pulls.fix import Fix
 from aegis_attestor.pulls.layout import Layout
 
@@ -34,11 +35,15 @@ _REFERENCE = re.compile(r"(@(?=\w)|[#!](?=\d)|\bGH-(?=\d)|/(?:issues|pulls?)/(?=
 
 
 def title(fix: Fix) -> str:
+    if fix.heal.tuning:
+        return f"Speed up {fix.kernel}"
     others = f" and {plural(len(fix.findings) - 1, 'more defect')}" * (len(fix.findings) > 1)
     return f"Fix {_DEFECTS[fix.findings[0].symptom.kind]} in {fix.kernel}{others}"
 
 
 def commit_message(fix: Fix) -> str:
+    if tuning := fix.heal.tuning:
+        return f"{title(fix)}\n\nMeasured at {tuning.headline}."
     return f"{title(fix)}\n\nAdd a test of the smallest failing input found."
 
 
@@ -50,6 +55,28 @@ def body(fix: Fix, layout: Layout, test_path: str, test: str) -> str:
         _section("Defect", _defects(fix, layout)),
         _section("Patch", (f"- {_quote(repair)}" for repair in heal.repairs)),
         _section("Reproducer", _reproducer(fix, layout, test_path, test)),
+    ]
+    return _with_evidence(fix, layout, parts)
+
+
+def body_of_a_tune(fix: Fix, layout: Layout, tuning: Tuning) -> str:
+    heal = fix.heal
+    author = "its rules" if heal.author == "rules" else f"its rules and {_quote(heal.author)}"
+    steps = (
+        f"- {step.gain}{', within noise' * (not step.confirmed)}: {_quote(step.change)}" for step in tuning.lineage
+    )
+    parts = [
+        f"Aegis, an automated tuner of Triton kernels, found and verified this. The changes were made by {author}.",
+        _section("Gain", _gain(heal, tuning)),
+        _section("Changes, each over the one before", steps),
+    ]
+    return _with_evidence(fix, layout, parts)
+
+
+def _with_evidence(fix: Fix, layout: Layout, opening: Iterable[str]) -> str:
+    heal = fix.heal
+    parts = [
+        *opening,
         _section("Verification", _verification(heal)),
         _section("Timings", _timings(heal)),
         _section("Not checked", _unchecked(heal, layout)),
@@ -84,6 +111,13 @@ def _defects(fix: Fix, layout: Layout) -> Iterator[str]:
         if finding.nearest_passing:
             lines.append(f"  - Passes at {_quote(str(finding.nearest_passing))}.")
         yield "\n".join(lines)
+
+
+def _gain(heal: Heal, tuning: Tuning) -> Iterator[str]:
+    yield f"{tuning.headline}, in paired rounds that played no part in choosing them.\n"
+    for row in heal.confirmation:
+        seen = ", which the search never saw" * row.unseen
+        yield f"- {_quote(str(Case(dims=row.dims)))}{seen}: {row.original_us:.1f} µs → {row.winner_us:.1f} µs."
 
 
 def _reproducer(fix: Fix, layout: Layout, path: str, test: str) -> Iterator[str]:

@@ -43,10 +43,15 @@ class Draft:
     @classmethod
     def of(cls, fix: Fix, tree: Tree) -> Self:
         layout = Layout.of(fix, tree)
-        name = f"{fix.kernel.strip('_')}_{fix.identity(layout.paths)}"
-        test_path, support = f"{layout.tests}/test_{name}.py", f"{layout.tests}/aegis_targets/{name}"
-        test = _test(fix, layout, test_path, support)
-        added = {test_path: test.encode()} | {f"{support}/{name}": fix.original[name] for name in layout.carried}
+        added: dict[str, bytes] = {}
+        if fix.heal.tuning:
+            body = description.body_of_a_tune(fix, layout, fix.heal.tuning)
+        else:
+            name = f"{fix.kernel.strip('_')}_{fix.identity(layout.paths)}"
+            test_path, support = f"{layout.tests}/test_{name}.py", f"{layout.tests}/aegis_targets/{name}"
+            test = _test(fix, layout, test_path, support)
+            added = {test_path: test.encode()} | {f"{support}/{name}": fix.original[name] for name in layout.carried}
+            body = description.body(fix, layout, test_path, test)
         if taken := added.keys() & tree.keys():
             raise Conflict(f"The repository already has {min(taken)}, so this was fixed before. It is left as it is.")
         files = {layout.paths[name]: data for name, data in fix.patched.items()} | added
@@ -55,7 +60,7 @@ class Draft:
             branch=branch_of(fix, tree),
             title=description.title(fix),
             message=description.commit_message(fix),
-            body=description.body(fix, layout, test_path, test),
+            body=body,
             files=files,
             diff=sources.diff(before, files),
         )
@@ -63,7 +68,7 @@ class Draft:
 
 def branch_of(fix: Fix, tree: Tree) -> str:
     """Its name is how a later run finds the pull request."""
-    return f"aegis/fix-{fix.identity(locate(fix, tree))}"
+    return f"aegis/{'tune' if fix.heal.tuning else 'fix'}-{fix.identity(locate(fix, tree))}"
 
 
 def _test(fix: Fix, layout: Layout, path: str, support: str) -> str:

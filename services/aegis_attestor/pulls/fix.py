@@ -9,11 +9,12 @@ from typing import Self
 
 from aegis import sources
 from aegis.attestation.predicate import Heal
-from aegis.events import AttackFinished, Attested, PatchVerified, RunRequested
+from aegis.events import AttackFinished, Attested, PatchVerified, RunRequested, VariantChecked
 from aegis.findings import Finding
 from aegis.model import sha256
-from aegis.observations import Site
+from aegis.observations import Launch, Site
 from aegis.runtime import Run
+from aegis.tuning import BASELINE
 from aegis_attestor.statement import heal_of, original_of
 
 MAX_NAME_CHARS = 48
@@ -29,6 +30,7 @@ class Fix:
     patch_digest: str
     envelope: bytes
     public_key: str
+    launches: tuple[Launch, ...] = ()  # the original's, if it was tuned
 
     @classmethod
     async def of(cls, run: Run) -> Self:
@@ -36,6 +38,7 @@ class Fix:
         original, after = await source.read(run.blobs), await verified.proposal.source.read(run.blobs)
         roots = dict.fromkeys(original, posixpath.dirname(run.latest(RunRequested).path))
         roots |= {name: file.root for name, file in source.installed.items()}
+        checks = (record.event for record in run.records if isinstance(record.event, VariantChecked))
         return cls(
             heal=heal_of(run),
             findings=run.latest(AttackFinished).findings,
@@ -45,19 +48,22 @@ class Fix:
             patch_digest=verified.patch,
             envelope=await run.blobs.get(attested.attestation),
             public_key=attested.public_key,
+            launches=next((check.launches for check in checks if check.trial == BASELINE), ()),
         )
 
     @property
     def kernel(self) -> str:
         """In letters that mean nothing in a title, a commit message, a ref or a path."""
-        symptom = self.findings[0].symptom
-        return re.sub("[^0-9A-Za-z_]+", "_", symptom.kernel or symptom.site.function)[:MAX_NAME_CHARS] or "kernel"
+        symptom = self.findings[0].symptom if self.findings else None
+        name = symptom.kernel or symptom.site.function if symptom else self.launches[0].kernel.function
+        return re.sub("[^0-9A-Za-z_]+", "_", name)[:MAX_NAME_CHARS] or "kernel"
 
     def sites(self) -> Iterator[Site]:
         """The faults, and the kernels and wrappers that their inputs went through."""
         for finding in self.findings:
             yield finding.symptom.site
             yield from (site for launch in finding.launches for site in (launch.kernel, launch.caller) if site)
+        yield from (site for launch in self.launches for site in (launch.kernel, launch.caller) if site)
 
     def identity(self, paths: Mapping[str, str]) -> str:
         """Equal for any heal of the same faulty functions, whatever it found first and however it mended them.

@@ -63,7 +63,8 @@ class Layout:
         drifted = (path for name, path in paths.items() if not (path in tree and tree[path].holds(fix.original[name])))
         roots = dict.fromkeys(_root(path, name) for name, path in paths.items() if name != target)
         tests = _test_folder(paths[min(fix.patched)], tree)
-        return cls(paths, tuple(roots), _carried(fix, tree, paths), tuple(sorted(drifted)), tests)
+        carried = _carried(fix, tree, paths) if fix.findings else ()  # With no defect, there is no test.
+        return cls(paths, tuple(roots), carried, tuple(sorted(drifted)), tests)
 
 
 def locate(fix: Fix, tree: Tree) -> dict[str, str]:
