@@ -12,18 +12,8 @@ from local.process import Process, stop_all
 
 CONFIGS = ROOT / "deploy/nats"
 USERS = (
-    "gateway",
-    "oracle",
-    "knowledge",
-    "red",
-    "sandbox",
-    "blue",
-    "evolver",
-    "verifier",
-    "attestor",
-    "fleet",
-    "admin",
-)
+    "gateway", "oracle", "knowledge", "red", "sandbox", "blue", "evolver", "verifier", "attestor", "fleet", "admin",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

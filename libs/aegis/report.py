@@ -247,7 +247,7 @@ def in_time(records: Sequence[Record]) -> list[Record]:
 
 
 def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
-    """Only a run that came to its own end is clean or patched. Its pull request comes after that, and cannot undo it."""
+    """Only a run that came to its own end is clean or patched. Its pull request comes later, and cannot undo it."""
     if finished := latest(records, FleetFinished):
         return finished.verdict
     if (request := latest(records, RunRequested)) and request.pull_request:

@@ -17,7 +17,8 @@ MAX_TIMED_SHAPES = 4
 THIN_VOLUME = 2**16
 UNSEEN_SHAPES = 3
 UNSEEN_SPREAD = 1 / 8
-# Triton specialises on whether a size is a multiple of this. An unseen size keeps its remainder, and so its code.
+# Triton specialises on whether a size is a multiple of this. Where it can, an unseen size keeps its remainder, and its
+# next power of two, so that it runs the code that was tuned.
 ALIGNMENT = 16
 
 
@@ -92,4 +93,8 @@ def _near(axis: Axis, size: int, rng: Random) -> int:
     low, high = (axis.sizes.index(axis.floor(size + offset)) for offset in (-reach, reach))
     drawn = rng.sample(axis.sizes[low : high + 1], min(high + 1 - low, 16 * ALIGNMENT))
     others = [other for other in drawn if 0 < abs(other - size) <= reach]
-    return min(others, key=lambda other: (other - size) % ALIGNMENT != 0, default=size)
+
+    def unlikeness(other: int) -> tuple[bool, bool]:
+        return (other - size) % ALIGNMENT != 0, (other - 1).bit_length() != (size - 1).bit_length()
+
+    return min(others, key=unlikeness, default=size)

@@ -70,7 +70,11 @@ class KernelLab:
         request = VariantProposed(trial=candidate.number, source=await self._store(candidate))
         checked = await self._run.ask(step, request, VariantChecked)
         self._checks[candidate.number] = checked.launches, checked.costs
-        return Checked(checked.problem, checked.code, checked.costs, checked.seconds)
+        times = Times()
+        if candidate.parent is None and checked.correct and self._brief.device == "cuda":
+            # If even the original cannot be timed, every trial would fail, and that must not read as "no gain".
+            times = await self.time(f"{step} time", [candidate], 1, fresh=False)
+        return Checked(checked.problem or times.problem, checked.code, checked.costs, checked.seconds + times.seconds)
 
     async def time(self, step: str, arms: Sequence[Candidate[Variant]], rounds: int, *, fresh: bool) -> Times:
         request = TimingRequested(trials=tuple(arm.number for arm in arms), rounds=rounds, fresh=fresh)
