@@ -41,6 +41,25 @@ class Move:
         return text.replace(self.old, self.new)
 
 
+GAINS = {
+    "fewer warps": Move("BLOCK=512)", "BLOCK=512, num_warps=2)", 0.8),
+    "streaming loads": Move("x_ptr + offsets, mask=mask", 'x_ptr + offsets, mask=mask, cache_modifier=".cg"', 0.5),
+}
+BOTH = GAINS["fewer warps"].applied(GAINS["streaming loads"].applied(PLAIN))
+# All but the first would be by far the fastest, if they were timed.
+SLIPS = {
+    "slower": Move("x * 2, mask=mask", 'x * 2, mask=mask, cache_modifier=".cs"', 1.3),
+    "no-op": Move("n = x.numel()", "n = 1 * x.numel()", 0.01),
+    "renamed": Move("kernel", "doubling", 0.01),
+    "edits the reference": Move("return x * 2", "return x + x", 0.01),
+    "does not compile": Move("arange(0, BLOCK)", "arange(1, BLOCK)", 0.01),
+    "strays": Move("offsets < n", "offsets <= n", 0.01),
+    "skips the work": Move("offsets, x * 2", "offsets, x + 0", 0.01),
+    "idles when it is timed": Move("offsets, x * 2", f"offsets, x * (2 - (n == {TIMED}))", 0.01),
+    "leaves it to PyTorch": Move("return y", "return 2 * x", 0.01),
+}
+
+
 def generator_of(moves):
     """Each move's sentence is its name."""
 
@@ -146,5 +165,7 @@ class Rig:
                 return [own.get(service.name, service) for service in super().services(request)]
 
         files = sources.gather(self.target)
-        submission = Submission("tune", str(self.target), self.target.name, files, budget, limits=SearchLimits(**limits))
+        submission = Submission(
+            "tune", str(self.target), self.target.name, files, budget, limits=SearchLimits(**limits)
+        )
         return Tuned(asyncio.run(Scripted().run(submission, observe)), self.store)

@@ -185,6 +185,8 @@ def test_an_oversized_submission_is_refused(api, count, size, words):
         ({"request_id": "x" * 201}, "200 characters"),
         ({"mode": pb.MODE_HEAL, "pull_request": "../x"}, "OWNER/REPO"),
         ({"pull_request": "a/b"}, "Only a heal"),
+        ({"trials": 5}, "Only a tune"),
+        ({"mode": pb.MODE_TUNE, "parallel": 0}, "parallel must be from 1 to 16"),
         ({"mode": pb.MODE_HEAL, "dry_run": True}, "needs pull_request"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 
 from local import Nats, Stack, tool
 from servers import aegis, interruptible, lines
-from targets import CORPUS, DOUBLE, ROOT, UNMASKED_STORE, double, edited
+from targets import CORPUS, DOUBLE, ROOT, SMALL, UNMASKED_STORE, double, edited
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,15 @@ def test_a_heal_takes_its_local_imports_along_and_comes_back_signed(stack, remot
     assert remote("log", "replay", report["run"])[0]["same"]
     (found,) = remote("log", "audit", "--key", "key.pem", "--seals", stack.home("attestor") / "attestor" / "nats-seals")
     assert (found["intact"], found["seals_verified"]) == (True, found["runs"])
+
+
+def test_a_tune_on_a_cpu_gates_its_variants_and_claims_no_speed(remote, tmp_path):
+    original = (target := double(tmp_path, SMALL)).read_text()
+    (report,) = remote("tune", target, "--trials", 2, "--device", "cpu", "--apply")
+    assert (report["verdict"], report["patch"], report["benchmark"]) == ("clean", None, None)
+    assert (report["tuning"]["gain"], report["tuning"]["spent"]["trials"], target.read_text()) == (None, 2, original)
+    passed = [trial for trial in report["trials"] if trial["status"] == "untimed"]
+    assert [(trial["gain"], trial["costs"]["registers"] > 0) for trial in passed] == [(None, True)] * 2
 
 
 def test_grpcurl_alone_submits_and_watches(stack):

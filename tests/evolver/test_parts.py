@@ -1,0 +1,119 @@
+"""The shapes, the stopwatch's order of work, and the command's flags."""
+
+import math
+import threading
+from contextlib import nullcontext
+from random import Random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from aegis.cases import Axis, Case, Contract
+from aegis.errors import BadInput
+from aegis.hardware import gpu_for
+from aegis.jobs import Arm, Time
+from aegis.locks import exclusive
+from aegis.variants import SearchLimits, realigned, thin_cases, timed_cases, unseen_cases
+from aegis_cli.main import app
+from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warmed
+from aegis_sandbox.stopwatch import time_arms
+
+GPU = gpu_for("sm_90")
+ROWS, COLS = (Axis(name=name, default=8, span=(1, 2**20, 1)) for name in ("rows", "cols"))
+RAGGED = {"rows": 16381, "cols": 4099}
+
+
+def contract(*axes, bench=(RAGGED,)):
+    return Contract(axes=axes, arguments=(), bench=bench)
+
+
+def test_bench_is_timed_as_it_stands_and_compared_a_size_at_a_time():
+    rows_by_cols = contract(ROWS, COLS)
+    (timed,) = timed_cases(rows_by_cols, GPU)
+    assert (timed.dims, realigned(rows_by_cols, timed).dims) == (RAGGED, {"rows": 16368, "cols": 4096})
+    assert [tuple(case.dims.values()) for case in thin_cases(rows_by_cols, GPU)] == [(16381, 4), (15, 4099)]
+    assert [case.dims["cols"] % 16 for case in timed_cases(contract(ROWS, COLS, bench=()), GPU)] == [0, 13]
+    with pytest.raises(BadInput, match="at most 4"):
+        timed_cases(contract(ROWS, COLS, bench=(RAGGED,) * 5), GPU)
+
+
+def test_unseen_shapes_differ_in_every_size_that_can_and_keep_its_kind():
+    for case in (case for seed in range(20) for case in unseen_cases(contract(ROWS, COLS), GPU, Random(seed))):
+        rows, cols = case.dims.values()
+        assert (rows % 16, 8192 < rows <= 16384, rows != 16381) == (13, True, True)
+        assert (cols % 16, 4099 < cols <= 4099 * 9 / 8) == (3, True)
+    fixed = contract(Axis(name="cols", default=64, choices=(64, 4096)), bench=({"cols": 4096},))
+    assert [case.dims for case in unseen_cases(fixed, GPU, Random(0))] == [{"cols": 4096}]
+
+
+class Worker:
+    """Its results are all `value`."""
+
+    def __init__(self, value):
+        self.value, self.calls, self.warm = value, 0, threading.Event()
+
+    def start(self):
+        pass
+
+    def ask(self, what, request, reply):
+        if isinstance(request, Prepare):
+            return Prepared(case=request.case), []
+        if not isinstance(request, Clock):
+            self.warm.set()
+            return Warmed(bytes_moved=8, input_seconds=0), []
+        self.calls += len(request.seeds)
+        return Clocked(microseconds=self.value), [np.full(8, self.value, np.float32).tobytes()] * len(request.seeds)
+
+
+def race(workers, lock=None, **options):
+    """The first worker is the reference."""
+    workshop = SimpleNamespace(
+        original=None,
+        jail=SimpleNamespace(gpu_lock=lock, deadline=math.inf),
+        borrowed=lambda role, source, number: nullcontext(workers[number]),
+        link=lambda *_: workers[0],
+        contract=contract,
+    )
+    arms = tuple(Arm(case=Case(dims={}), reference=not number) for number in range(len(workers)))
+    return time_arms(workshop, Time(arms=arms, rounds=3, **options)).laps
+
+
+def test_a_strict_timing_drops_an_arm_that_disagrees_before_its_first_round():
+    workers = [Worker(2), Worker(2), Worker(1)]
+    _, right, wrong = race(workers, strict=True)
+    assert (right.microseconds, right.agrees) == ((2, 2, 2), True)
+    assert (wrong.microseconds, wrong.note, workers[2].calls) == ((), "its results differ from the reference", 1)
+
+
+def test_a_timing_warms_up_and_then_waits_for_the_gpu(tmp_path):
+    workers = [Worker(2), Worker(2)]
+    with exclusive(tmp_path / "gpu"):
+        (waiting := threading.Thread(target=lambda: race(workers, tmp_path / "gpu", hurried=True))).start()
+        assert workers[1].warm.wait(60)
+        waiting.join(0.1)
+        assert workers[1].calls == 0
+    waiting.join()
+    assert workers[1].calls == 15
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "either a TARGET or --workload"),
+        (["t.py", "--workload", "w.yaml"], "either a TARGET or --workload"),
+        (["--workload", "w.yaml", "--apply"], "--apply is for a target"),
+        (["--workload", "w.yaml", "--tokens", "0"], "--tokens is for a target"),
+        (["t.py", "--dry-run"], "needs --pr"),
+    ],
+)
+def test_flags_that_do_not_go_together_are_refused(arguments, words):
+    with pytest.raises(BadInput, match=words):
+        CliRunner().invoke(app, ["tune", *arguments], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("limits", [{"trials": 0}, {"trials": 1001}, {"tokens": -1}, {"parallel": 17}])
+def test_a_limit_out_of_range_is_named(limits):
+    with pytest.raises(BadInput, match=f"--{next(iter(limits))} must be from"):
+        SearchLimits(**limits).check()
