@@ -13,7 +13,7 @@ MAX_FETCHES = 3
 
 
 async def with_libraries(run: Run, source: Source, attack: AttackFinished) -> Source:
-    """The source, with the library files that its launches go through at the timed shapes."""
+    """The source, with the library files that its launches go through."""
     brief, asked = run.latest(Briefed), set[str]()
     cases = tuple(timed_cases(brief.contract, brief.gpu))
     attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from random import Random
 
 from aegis import panel
 from aegis.cases import Case
+from aegis.coverage import coverage
 from aegis.events import AttackFinished, Briefed, RunRequested, Stage, VariantChecked, VariantProposed
 from aegis.inspection import Build
 from aegis.jobs import Executed, Weigh, Weighed
 from aegis.observations import Launch, Outcome
 from aegis.runtime import Run
-from aegis.sampling import distinct
+from aegis.sampling import distinct, extremes
 from aegis.sources import Source
 from aegis.tuning import BASELINE
 from aegis.variants import thin_cases, timed_cases
@@ -46,7 +48,7 @@ async def _check(run: Run, variant: VariantProposed) -> VariantChecked:
     original = variant.source.unpatched(run.latest(RunRequested).source)
     before, after = await original.read(run.blobs), await variant.source.read(run.blobs)
     attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes
-    everyday = attack.terrain(brief.contract).everyday()
+    everyday = (terrain := attack.terrain(brief.contract)).everyday()
     if sources_of(run)[variant.trial] != variant.source:
         raise Refusal("parse", f"trial {variant.trial} was another source")
     if variant.trial == BASELINE:
@@ -67,10 +69,12 @@ async def _check(run: Run, variant: VariantProposed) -> VariantChecked:
     thin, name = thin_cases(brief.contract, brief.gpu), f"trial {variant.trial}"
     configs = [everyday.but(config=n) for n in range(max(launch.configs for launch in launches))]
     seen = panel.varied([outcome for outcome in attacks if outcome.device == "cpu" and outcome.passed])
-    outcomes = await gate.run("differential", name, distinct([*configs, *thin, *seen[:PANEL_CASES]]))
-    _require_run("differential", outcomes)
-    if not any(outcome.compared for outcome in outcomes):
-        raise Refusal("differential", "none of its results could be compared with the reference")
+    corner = next(extremes(terrain, Random(0)))
+    cases = distinct([*configs, *terrain.choices(Random(0)), *thin, *seen[:PANEL_CASES], corner])
+    outcomes = await gate.run("differential", name, cases)
+    # The whole gate would refuse it for any of these, and with it every variant that was built on it.
+    if doubts := coverage(outcomes).doubts:
+        raise Refusal("differential", f"it could not be fully checked: {doubts[0]}")
     if brief.device == "cuda":
         _require_run("differential", await gate.run("differential", f"{name} on the GPU", thin + timed, on_gpu=True))
     return checked.model_copy(update={"correct": True})
