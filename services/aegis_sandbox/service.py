@@ -117,7 +117,7 @@ class Sandbox:
             timer.cancel()
         if run not in self._floors and len(self._floors) >= WARM_RUNS:
             self.release(next(iter(self._floors)))
-        floor = self._floors[run] = self._floors.pop(run, None) or _Floor()
+        floor = self._floors[run] = self._floors.pop(run, _Floor())
         return floor
 
     def _workshop(self, run: Run, job: Job, floor: _Floor) -> Workshop:

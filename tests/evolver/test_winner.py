@@ -3,14 +3,15 @@
 import asyncio
 import json
 import math
+from base64 import b64decode
 from xml.etree import ElementTree
 
 import pytest
 
-from aegis.attestation import Envelope
 from aegis.events import FinalistVetted, JobRequested, PatchVerified, RunEnded, TimingRequested, VariantChecked
 from aegis.history.audit import Trust, audit
 from aegis.jobs import Execute, Time
+from aegis.markdown import code_span
 from aegis.runtime import Run
 from aegis.runtime.feed import Transcript
 from aegis.runtime.replay import replay
@@ -103,7 +104,7 @@ def test_the_winner_is_signed_and_applies(searched, tmp_path, capsys):
     assert "double.py was tuned in run" in capsys.readouterr().out
     assert ElementTree.parse(report.plot).getroot().tag.endswith("svg")
 
-    statement = json.loads(Envelope.from_json((folder / "attestation.json").read_bytes()).payload)
+    statement = json.loads(b64decode(json.loads((folder / "attestation.json").read_bytes())["payload"]))
     predicate = statement["predicate"]
     assert (statement["predicateType"], predicate["verdict"]) == ("urn:aegis:attestation:tune:v1", "tuned")
     assert predicate["tuning"]["gain"]["value"] == report.tuning.gain.value
@@ -121,5 +122,5 @@ def test_its_pull_request_states_the_gains_and_adds_no_file(searched):
     draft = Draft.of(fix, assumed_tree(fix))
     assert (draft.title, draft.files) == ("Speed up kernel", {"double.py": BOTH.encode()})
     assert draft.branch.startswith("aegis/tune-")
-    assert all(f"{step.gain}: `{step.change}`" in draft.body for step in searched.report.tuning.lineage)
+    assert all(f"{step.gain}: {code_span(step.change)}" in draft.body for step in searched.report.tuning.lineage)
     assert searched.event(PatchVerified).patch in draft.body
