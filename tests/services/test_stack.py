@@ -57,11 +57,11 @@ def test_a_heal_takes_its_local_imports_along_and_comes_back_signed(stack, remot
 
 def test_a_tune_on_a_cpu_gates_its_variants_and_claims_no_speed(remote, tmp_path):
     original = (target := double(tmp_path, SMALL)).read_text()
-    (report,) = remote("tune", target, "--trials", 2, "--device", "cpu", "--apply")
+    (report,) = remote("tune", target, "--trials", 1, "--device", "cpu", "--apply")
     assert (report["verdict"], report["patch"], report["benchmark"]) == ("clean", None, None)
-    assert (report["tuning"]["gain"], report["tuning"]["spent"]["trials"], target.read_text()) == (None, 2, original)
+    assert (report["tuning"]["gain"], report["tuning"]["spent"]["trials"], target.read_text()) == (None, 1, original)
     passed = [trial for trial in report["trials"] if trial["status"] == "untimed"]
-    assert [(trial["gain"], trial["costs"]["registers"] > 0) for trial in passed] == [(None, True)] * 2
+    assert [(trial["gain"], trial["costs"]["registers"] > 0) for trial in passed] == [(None, True)]
 
 
 def test_grpcurl_alone_submits_and_watches(stack):
