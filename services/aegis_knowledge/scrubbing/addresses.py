@@ -3,7 +3,7 @@
 import re
 from ipaddress import IPv6Address
 
-from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, after, before, label, rule
+from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, after, before, label, mentioning, rule
 
 HEX = "[0-9A-Fa-f]"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
@@ -76,9 +76,12 @@ RULES: list[Rule] = [
     # Linux names some interfaces after their MAC address.
     rule(rf"{START}(?:enx|wlx)(?P<mac>[0-9a-f]{{12}}){END}"),
     rule(rf"{START}(?P<guid>{HEX}{{4}}(?::{HEX}{{4}}){{3,7}}){END}", _is_assigned),
-    rule(
-        rf"{label('(?:sysimg|ca|switch|node|port)?guids?|gid|mac(?:[ _-]?addr(?:ess)?)?|hwaddr')}"
-        rf"(?:{IS}|(?: is)?[ \t]++)(?:{QUOTE})?(?P<guid>(?:0x)?{HEX}{{12,32}}){END}"
+    mentioning(
+        "guid gid mac hwaddr",
+        rule(
+            rf"{label('(?:sysimg|ca|switch|node|port)?guids?|gid|mac(?:[ _-]?addr(?:ess)?)?|hwaddr')}"
+            rf"(?:{IS}|(?: is)?[ \t]++)(?:{QUOTE})?(?P<guid>(?:0x)?{HEX}{{12,32}}){END}"
+        ),
+        rule(rf"(?i:guid)[^\n]{{1,24}}?(?P<guid>0x{HEX}{{16}}){END}"),
     ),
-    rule(rf"(?i:guid)[^\n]{{1,24}}?(?P<guid>0x{HEX}{{16}}){END}"),
 ]

@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from aegis_knowledge.scrubbing.rules import END, HIDDEN, IS, QUOTE, START, Match, Rule, before, label, rule
+from aegis_knowledge.scrubbing.rules import END, HIDDEN, IS, QUOTE, START, Match, Rule, before, label, mentioning, rule
 from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, ORDINARY
 
 BEGIN = r"-{4,5} ?BEGIN [A-Z0-9 ]{1,40}-{4,5}"
@@ -42,8 +42,7 @@ def _is_literal(match: Match) -> bool:
         return False
     if match.lastgroup != "secret_5":
         return True
-    is_spaced = match.string[match.start("secret_5") - 1] == " "
-    is_call = _CODE.match(value) and (is_spaced or not any(map(str.isdigit, value)))
+    is_call = _CODE.match(value) and (match[0].endswith(" = " + value) or not any(map(str.isdigit, value)))
     return not (is_call or ("." in value and value.partition(".")[0] in CODE_ROOTS))
 
 
@@ -95,20 +94,29 @@ RULES: list[Rule] = [
     rule(r'://(?:(?P<user>[^\s/:"]*+):(?P<secret>[^\s/"]*)|(?!git@)(?P<user_2>[^\s/:"]+))@'),
     # A password may hold a slash, though what follows a port's number is a path.
     rule(r'://(?P<user>[\w.-]*+):(?!\d{1,5}[/,?])(?P<secret>[^\s"/]{0,128}+/[^\s"@]{0,128}+)@'),
-    rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
-    rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
-    rule(
-        rf"wandb login (?:--\w++ )?(?P<secret>[\w-]{{16,}}+)|{START}login \S{{1,128}}+\s++password (?P<secret_2>\S++)"
+    mentioning(
+        "-u login sshpass authorization bearer cookie",
+        rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
+        rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
+        rule(r"wandb login (?:--\w++ )?(?P<secret>[\w-]{16,}+)"),
+        rule(rf"{START}login \S{{1,128}}+\s++password (?P<secret>\S++)"),
+        rule(
+            rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal
+        ),
+        rule(
+            rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15
+        ),
+        rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),
     ),
-    rule(rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal),
-    rule(rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15),
-    rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),
-    rule(rf"{_ALWAYS}{IS}{_VALUE}", _is_literal),
-    rule(rf"{_USUALLY}{IS}{_VALUE}", _is_credential),
-    rule(rf"{_SOMETIMES}(?:{IS}| ++(?:is )?)(?:{QUOTE})?(?P<secret>[A-Za-z0-9+/%-]{{16,}}+=*+)(?!\w)", _is_opaque),
-    rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_argument),
-    rule(rf"(?:{_ALWAYS}|{label('token|secret')}) ++(?:(?:is|was|to) ++)?(?=\S{{0,64}}\d){_VALUE}", _is_opaque),
-    rule(rf"{_ANY}(?:{QUOTE})?,?\s++(?:{QUOTE})?value{IS}{_VALUE}", _is_literal),
-    rule(rf"{_ANY}: [|>][+-]?\r?\n[ \t]++(?P<secret>[^\r\n]++)"),
+    mentioning(
+        "pass key token secret credential pwd _pat auth sig session",
+        rule(rf"{_ALWAYS}{IS}{_VALUE}", _is_literal),
+        rule(rf"{_USUALLY}{IS}{_VALUE}", _is_credential),
+        rule(rf"{_SOMETIMES}(?:{IS}| ++(?:is )?)(?:{QUOTE})?(?P<secret>[A-Za-z0-9+/%-]{{16,}}+=*+)(?!\w)", _is_opaque),
+        rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_argument),
+        rule(rf"(?:{_ALWAYS}|{label('token|secret')}) ++(?:(?:is|was|to) ++)?(?=\S{{0,64}}\d){_VALUE}", _is_opaque),
+        rule(rf"{_ANY}(?:{QUOTE})?,?\s++(?:{QUOTE})?value{IS}{_VALUE}", _is_literal),
+        rule(rf"{_ANY}: [|>][+-]?\r?\n[ \t]++(?P<secret>[^\r\n]++)"),
+    ),
     rule(r"(?<![\w+/-])(?P<secret>[\w+/-]{32,}+={0,2})", _is_random),
 ]

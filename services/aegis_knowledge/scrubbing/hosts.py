@@ -4,11 +4,25 @@ import re
 from collections.abc import Iterator
 
 from aegis_knowledge.scrubbing.known import MAX_NAME_CHARACTERS
-from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, Span, after, before, label, rule
+from aegis_knowledge.scrubbing.rules import (
+    END,
+    IS,
+    QUOTE,
+    START,
+    Match,
+    Rule,
+    Span,
+    after,
+    before,
+    label,
+    mentioning,
+    rule,
+)
 from aegis_knowledge.scrubbing.vocabulary import (
     CODE_ROOTS,
     DOMAIN_ENDINGS,
     ORDINARY,
+    is_code,
     is_file,
     is_product,
     is_public,
@@ -29,9 +43,7 @@ _PROSE = re.compile(r" (?:\d|[a-z]++(?![:=]))|[(\[]")
 
 def is_host(name: str) -> bool:
     """Whether `name` identifies a machine, given that it stands where a host does."""
-    first, _, rest = name.lower().partition(".")
-    is_code = first in CODE_ROOTS and rest and rest.rpartition(".")[2] not in DOMAIN_ENDINGS
-    return any(map(str.isalpha, name)) and name.lower() not in ORDINARY and not is_code and not is_public(name)
+    return any(map(str.isalpha, name)) and name.lower() not in ORDINARY and not (is_code(name) or is_public(name))
 
 
 def _is_numbered(name: str) -> bool:
@@ -50,7 +62,8 @@ def _numbered(match: Match) -> bool:
 
 def _starts_a_log_line(match: Match) -> bool:
     name = match["host"]
-    return _is_numbered(name) or (is_host(name) and not is_file(name) and not after(match).startswith("]"))
+    is_container = len(name) == 12 and name.isdigit()
+    return _is_numbered(name) or is_container or (is_host(name) and not is_file(name) and after(match)[0] != "]")
 
 
 def _listed(lead: str, *, certain: bool) -> Rule:
@@ -122,18 +135,21 @@ RULES: list[Rule] = [
         rf"{_SYSLOG_TIME} (?P<host>{NAME}) (?:kernel|[a-z][\w.-]{{0,63}}\[\d++\]):",
         lambda match: _named(match) and not match["host"].isupper(),
     ),
-    # nccl-tests' list of ranks, Slurm's errors, `uname -a`, and c10d's peers.
+    # nccl-tests' list of ranks, Slurm's errors, `uname -a`, and a socket's address in Python.
     rule(rf"Pid ++\d++ on ++(?P<host>{NAME}) ++device"),
     rule(rf"(?:srun: error: |(?:JOB|STEP) [\d.]++ ON )(?P<host>{_NAMES})(?:: task| CANCELLED)"),
     rule(rf"Linux (?P<host>{NAME}) \d++\.\d++\.\d", lambda match: _named(match) and match["host"] != "version"),
     rule(rf"\((?:{QUOTE})?(?P<host>{NAME})(?:{QUOTE})?, \d{{4,5}}\)", _numbered),
-    _listed(rf"{_HOST_LABEL}{IS}|--(?:hosts?|hostname|nodelist|master[_-]addr|rdzv[_-]endpoint) ++", certain=True),
+    mentioning(
+        "host fqdn node addr rdzv comm_id",
+        _listed(rf"{_HOST_LABEL}{IS}|--(?:hosts?|hostname|nodelist|master[_-]addr|rdzv[_-]endpoint) ++", certain=True),
+    ),
     rule(
         rf"(?:resolve host(?:name)?|connect to host|Connection to|added) (?:{QUOTE})?(?P<host>{NAME}){_SSH_TAIL}",
         _named,
     ),
     rule(rf"\[(?P<host>{NAME})\]:\d{{2,5}}{END}(?![:.])", _numbered),
-    _listed(rf"{_MACHINE}(?:{IS}|/| ++(?:named |is )?)|{_COMMAND} ++", certain=False),
+    _listed(rf"(?:{_MACHINE}(?:{IS}|/| ++(?:named |is )?)|{_COMMAND} ++)(?!{_MACHINE}[ /=:])", certain=False),
     rule(rf"{_PREPOSITION} (?P<host>[a-z][a-z-]{{1,40}}-\d{{2,4}})(?![\w-]|\.\d)", _numbered),
     # torchrun calls an agent `host_pid_id`.
     rule(r"node '(?P<host>[A-Za-z0-9.-]{1,253}+)_\d++_\d++'"),

@@ -5,15 +5,28 @@ from collections.abc import Iterator
 
 from aegis_knowledge.scrubbing.addresses import HEX
 from aegis_knowledge.scrubbing.hosts import NAME, is_host
-from aegis_knowledge.scrubbing.rules import END, IS, QUOTE, START, Match, Rule, Span, after, before, label, rule
-from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, ORDINARY, ROLES, is_file
+from aegis_knowledge.scrubbing.rules import (
+    END,
+    IS,
+    QUOTE,
+    START,
+    Match,
+    Rule,
+    Span,
+    after,
+    before,
+    label,
+    mentioning,
+    rule,
+)
+from aegis_knowledge.scrubbing.vocabulary import ORDINARY, ROLES, is_code, is_file
 
 _UUID = rf"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"
 _WORD = r"(?u:\w[\w-]{0,63}+(?:\.\w[\w-]{0,63}+){0,3}+)"
 _AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?:[\w.+-]|(?<=\b[OoDd])'){{0,255}}+)@(?P<host>{NAME})")
-# Digests, versions, branches, symbol versions, veth peers and metrics.
+# Systemd units, matrix products, digests, versions, branches, symbols and veth peers.
 _NOT_A_HOST = re.compile(
-    r"sha\d+|v?\d+(?:\.\w+)?(?:\.\w+)?|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|.{1,2}|.*\.T"
+    r".*\.(?:service|socket|timer|T)|sha\d+|v?\d+(?:\.\d\w*)*|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|..?"
 )
 _LOGIN_LEAD = re.compile(r"\b(?:ssh|scp|sftp|rsync) [^,;]*$|://\S*$")
 _ACCOUNT_WORD = re.compile(r"account|acct|owner|principal|\b(?:aws|iam)\b", re.IGNORECASE)
@@ -28,9 +41,7 @@ def _logins(text: str) -> Iterator[Span]:
         user, host = match["user"], match["host"]
         ending = host.rpartition(".")[2] if "." in host else ""
         is_address = host.count(".") == 3 and host.replace(".", "").isdigit()
-        if user == "git" or (not is_address and (is_file(host) or _NOT_A_HOST.fullmatch(host))):
-            continue
-        if host.partition(".")[0] in CODE_ROOTS and not is_host(host) and not ending.startswith(("com", "org")):
+        if user == "git" or is_code(host) or (not is_address and _NOT_A_HOST.fullmatch(host)):
             continue
         is_login = _LOGIN_LEAD.search(before(match)) or after(match).startswith((":/", ":~"))
         if ending.isalpha() and not is_login:
@@ -43,9 +54,9 @@ def _logins(text: str) -> Iterator[Span]:
 
 def _is_person(match: Match) -> bool:
     name = match["user"].lower()
-    is_code = re.match(r"\[|\((?!\d+\))", after(match)) or ("." in name and name.partition(".")[0] in CODE_ROOTS)
+    is_call = re.match(r"\[|\((?!\d+\))", after(match))
     is_pair = bool(re.match(r"[a-z]+:\w", match[0]))  # as in `owner:group`
-    return name not in ORDINARY and name != "root" and not (name[0].isdigit() or is_code or is_pair)
+    return name not in ORDINARY and name != "root" and not (name[0].isdigit() or is_code(name) or is_call or is_pair)
 
 
 def _is_named(match: Match) -> bool:
@@ -66,29 +77,38 @@ def _has_digit(match: Match) -> bool:
 
 
 RULES: list[Rule] = [
-    _logins,
+    mentioning(
+        "@",
+        _logins,
+    ),
     rule(
         r"(?:/(?:home\d?|homes|Users|users?|people|scratch|u)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
         rf"|/(?:torchinductor_|pytest-of-)|(?<![\w/])~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
         lambda match: after(match).startswith(("/", "\\")) or not is_file(match["user"]),
     ),
     rule(rf"/(?:fsx|lustre|gpfs|nfs)/(?P<user>{_WORD})/", lambda match: match["user"] not in {*ROLES, "home", "users"}),
-    rule(
-        rf"(?:{label('user(?:[_ -]?(?:name|id))?|logname|login|owner|author|pguser')}{IS}|--username ++"
-        rf"|(?:password|publickey|opened|closed) for (?:invalid )?(?:user )?(?=\S{{1,64}} (?:from|by))"
-        rf"|{START}(?:as user |[Uu]ser (?={QUOTE})|sudo -u |ssh -l |[ug]id=\d++\())"
-        rf"(?:{QUOTE})?(?P<user>{_WORD})(?![:=])",
-        _is_person,
+    mentioning(
+        "user log owner for sudo ssh id=",
+        rule(
+            rf"(?:{label('user(?:[_ -]?(?:name|id))?|logname|login|owner|pguser')}{IS}|--username ++"
+            rf"|(?:password|publickey|opened|closed) for (?:invalid )?(?:user )?(?=\S{{1,64}} (?:from|by))"
+            rf"|{START}(?:as user |[Uu]ser (?={QUOTE})|sudo -u |ssh -l |[ug]id=\d++\())"
+            rf"(?:{QUOTE})?(?P<user>{_WORD})(?![:=])",
+            _is_person,
+        ),
     ),
     rule(r"(?P<account>arn:aws[a-z-]{0,16}:[\w-]{1,64}:[\w-]{0,32}:(?:\d{12})?:[\w/:.@+=*-]*[\w*])"),
     rule(rf"{START}(?<!\d\.)(?P<account>\d{{12}}|\d{{4}}-\d{{4}}-\d{{4}}){END}", _is_account_number),
-    rule(
-        rf"(?:{label('account(?:[_ -]?(?:id|name))?|(?:project|tenant|subscription|org|organi[sz]ation)[_ -]?id')}{IS}"
-        rf"|{label('project|bucket|aws_profile')}="
-        rf"|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
-        _is_named,
+    mentioning(
+        "account project tenant subscription org bucket aws_profile",
+        rule(
+            rf"(?:{label('account(?:[_ -]?(?:id|name))?|(?:project|tenant|subscription|org|organi[sz]ation)[_ -]?id')}"
+            rf"{IS}|{label('project|bucket|aws_profile')}="
+            rf"|--(?:account|project|subscription|bucket) ++)(?:{QUOTE})?(?P<account>{_WORD})",
+            _is_named,
+        ),
+        rule(rf"{START}(?:projects|resourceGroups)/(?P<account>{_WORD})/(?:zones|regions|locations|providers)/"),
     ),
-    rule(rf"{START}(?:projects|resourceGroups)/(?P<account>{_WORD})/(?:zones|regions|locations|providers)/"),
     rule(rf"{START}(?:s3a?|gs|az|abfss?)://(?P<account>{_WORD})"),
     rule(rf"{START}(?P<id>(?:{_AWS_RESOURCES})-(?:[0-9a-f]{{17}}|[0-9a-f]{{8}})){END}"),
     rule(rf"(?:containerd|docker|cri-o)://(?P<id>{HEX}{{12,64}}){END}"),
@@ -97,14 +117,20 @@ RULES: list[Rule] = [
     # Nebius writes a resource's type, a region's code and a random part; Oracle's start with `ocid1`.
     rule(rf"{START}(?P<id>[a-z][a-z0-9]{{2,31}}-[a-z]\d\d[a-z0-9]{{14,20}}|ocid1\.[\w.-]{{16,}}+){END}"),
     rule(rf"{START}(?:(?P<device>(?:GPU|MIG)-{HEX}{{8}}(?:-{HEX}{{4,12}}){{0,4}})|(?P<id>{_UUID})){END}"),
-    rule(
-        rf"{label('(?:instance|machine|boot|container|cluster|vm|host)[_ -]?id|uuid')}"
-        rf"(?:{IS}| ++)(?:{QUOTE})?(?P<id>[A-Za-z0-9][\w-]{{7,127}}+)",
-        _has_digit,
+    mentioning(
+        "instance machine boot container cluster vm host uuid",
+        rule(
+            rf"{label('(?:instance|machine|boot|container|cluster|vm|host)[_ -]?id|uuid')}"
+            rf"(?:{IS}| ++)(?:{QUOTE})?(?P<id>[A-Za-z0-9][\w-]{{7,127}}+)",
+            _has_digit,
+        ),
     ),
-    rule(
-        rf"{label('serial(?:[_ -]?(?:number|num|no))?|s/n|sn|pdi|(?:asset|service)[_ -]?tag')}"
-        rf"(?:{IS}|\.?(?: is)? ++#?)(?:{QUOTE})?(?P<device>[A-Za-z0-9][A-Za-z0-9-]{{5,63}}+)",
-        _has_digit,
+    mentioning(
+        "serial s/n sn pdi tag",
+        rule(
+            rf"{label('serial(?:[_ -]?(?:number|num|no))?|s/n|sn|pdi|(?:asset|service)[_ -]?tag')}"
+            rf"(?:{IS}|\.?(?: is)? ++#?)(?:{QUOTE})?(?P<device>[A-Za-z0-9][A-Za-z0-9-]{{5,63}}+)",
+            _has_digit,
+        ),
     ),
 ]

@@ -44,6 +44,18 @@ def rule(pattern: str, when: Callable[[Match], object] = bool) -> Rule:
     return find
 
 
+def mentioning(words: str, *rules: Rule) -> Rule:
+    """Runs `rules` only on a text that holds one of `words`, without which they cannot match. It saves time."""
+    cues = words.split()
+
+    def find(text: str) -> Iterator[Span]:
+        if any(map(text.lower().__contains__, cues)):
+            for each in rules:
+                yield from each(text)
+
+    return find
+
+
 def label(words: str) -> str:
     """A pattern for `words` as the last part of a name, in snake, kebab or camel case."""
     return rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{words})"

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from aegis_knowledge.scrubbing.rules import HIDDEN, PLACEHOLDER, Rule, Span
 
@@ -12,22 +12,21 @@ _GAP = re.compile(rf"{_COLOUR}|\\\\|\\(?<!Users\\)(?:[nrt]|u00[0-3][0-9a-fA-F])"
 _ENCODED = re.compile(rf"{_COLOUR}|%(?P<code>0[9AaDd]|[23][0-9A-Fa-f]|40|5[BbDd])|\\(?=/)")
 
 
-def find(rules: Iterable[Rule], text: str) -> Iterator[Span]:
+def find(rules: Sequence[Rule], text: str) -> Iterator[Span]:
     """What `rules` find in `text`, read both as it stands and as a terminal or a URL parser would show it."""
     text = PLACEHOLDER.sub(lambda match: HIDDEN * len(match[0]), text)
-    plain, decoded = _spaced(text), _Decoded(text) if _ENCODED.search(text) else None
-    for rule in rules:
-        for span in _unhidden(rule, plain):
-            # The `20` of `%20` is no part of what follows it.
-            escape = _ENCODED.match(text, span.start - 1) if span.start else None
-            yield span._replace(start=min(escape.end(), span.end - 1)) if escape and escape["code"] else span
-        if decoded:
-            for start, end, kind in _unhidden(rule, decoded.text):
-                yield Span(decoded.origin(start), decoded.origin(end - 1) + 1, kind)
+    for span in _unhidden(rules, _spaced(text)):
+        # The `20` of `%20` is no part of what follows it.
+        escape = _ENCODED.match(text, span.start - 1) if span.start else None
+        yield span._replace(start=min(escape.end(), span.end - 1)) if escape and escape["code"] else span
+    if _ENCODED.search(text):
+        decoded = _Decoded(text)
+        for start, end, kind in _unhidden(rules, decoded.text):
+            yield Span(decoded.origin(start), decoded.origin(end - 1) + 1, kind)
 
 
-def _unhidden(rule: Rule, text: str) -> Iterator[Span]:
-    return (span for span in rule(text) if text[span.start : span.end].strip(HIDDEN + " \r\n"))
+def _unhidden(rules: Sequence[Rule], text: str) -> Iterator[Span]:
+    return (span for rule in rules for span in rule(text) if text[span.start : span.end].strip(HIDDEN + " \r\n"))
 
 
 def _spaced(text: str) -> str:

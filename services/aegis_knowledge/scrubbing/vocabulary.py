@@ -64,9 +64,15 @@ _PRODUCT = re.compile(
     r"(?:gb|gh|mi|rtx|gfx|[abhlptv])-?\d{1,4}[a-z]?(?:-(?:sxm|pcie|nvl|hbm|\d+gb).*)?"
     r"|(?:amd|arm|aarch|bf|block|bond|clang|connectx|cp|cu|cuda|cx|dim|en[a-z]|epoch|eth|float|fp|gcc|gen|gpt|ib[a-z]?"
     r"|int|ipv|iso|layer|line|llama|llvm|mlx|nccl|numa|pcie|port|py|python|rank|resnet|rhel|rocm|sha|sm|step|tf|top"
-    r"|torch|triton|ubuntu|uint|utf|uverbs|x|xid)-?\d.*"
-    r"|(?:cpu|gpu|nic|node)\d|gpu-\d|default\d+|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
+    r"|torch|triton|ubuntu|uint|utf|uverbs|xid)-?\d.*"
+    r"|(?:cpu|gpu|nic|node)\d|x86.*|default\d+|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
 )
+
+
+def is_code(name: str) -> bool:
+    """Whether a dotted name is an attribute, such as `args.master` or `process.host`."""
+    first, *rest = name.lower().split(".")
+    return bool(rest) and rest[-1] not in DOMAIN_ENDINGS and (first in CODE_ROOTS or rest[-1] in ORDINARY)
 
 
 def is_file(name: str) -> bool:
