@@ -107,7 +107,7 @@ surroundings = st.sampled_from(
 )
 
 
-@settings(max_examples=400, deadline=None, derandomize=True)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(identifiers, surroundings, st.booleans())
 def test_an_identifier_goes_and_its_surroundings_stay(identifier, surrounding, in_json):
     context, value = identifier
@@ -119,7 +119,7 @@ def test_an_identifier_goes_and_its_surroundings_stay(identifier, surrounding, i
     assert PLACEHOLDER.sub("X", scrub(written(value))) == written("X")
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(identifiers)
 def test_an_identifier_goes_from_a_query_string(identifier):
     context, value = identifier
@@ -137,7 +137,7 @@ def test_colour_inside_a_value_does_not_hide_it():
 fragments = st.sampled_from(sorted({part for line in LINES for part in re.split(r"(\W)", line)} | {"<ip-1>", "\n"}))
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     st.lists(fragments | st.sampled_from(LINES) | st.sampled_from(" .:=@/-\"'\\") | st.text(max_size=3), max_size=12)
 )

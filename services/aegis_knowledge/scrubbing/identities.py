@@ -83,7 +83,7 @@ RULES: list[Rule] = [
     ),
     rule(
         r"(?:/(?:home\d?|homes|Users|users?|people|scratch|u)/(?:(?:users?|home)/)?|(?i:[A-Z]:\\{1,4}Users)\\{1,4}"
-        rf"|/(?:torchinductor_|pytest-of-)|(?<![\w/])~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
+        rf"|/(?:torchinductor_|pytest-of-)|(?<!\w)~(?=[a-z][\w.-]{{1,32}}/))(?P<user>{_WORD})",
         lambda match: after(match).startswith(("/", "\\")) or not is_file(match["user"]),
     ),
     rule(rf"/(?:fsx|lustre|gpfs|nfs)/(?P<user>{_WORD})/", lambda match: match["user"] not in {*ROLES, "home", "users"}),

@@ -1,7 +1,7 @@
 """The second opinion before a lesson is promoted. It uses detect-secrets' patterns and none of the scrubber's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -52,5 +52,5 @@ def _windows(text: str) -> Iterator[str]:
 def _detectors() -> tuple["BasePlugin", ...]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    classes = get_mapping_from_secret_type_to_class().values()
+    classes: Iterable[type[BasePlugin]] = get_mapping_from_secret_type_to_class().values()
     return tuple(plugin() for plugin in classes if plugin.__name__ not in _NOISY)
