@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from aegis_knowledge.scrubbing.rules import END, HIDDEN, IS, QUOTE, START, Match, Rule, before, label, rule
+from aegis_knowledge.scrubbing.rules import END, HIDDEN, IS, QUOTE, START, Match, Rule, before, label, mentioning, rule
 from aegis_knowledge.scrubbing.vocabulary import CODE_ROOTS, ORDINARY
 
 BEGIN = r"-{4,5} ?BEGIN [A-Z0-9 ]{1,40}-{4,5}"
@@ -23,10 +23,9 @@ _USUALLY = label(r"token|secret|credentials?|(?<=_)(?:pass|pwd|pat|auth)|(?-i:(?
 _SOMETIMES = label(r"key|token|secret|auth|pass|pwd|sig|signature|session(?:[_-]?id)?")
 _ANY = rf"(?:{_ALWAYS}|{_USUALLY})"
 # A model's tokens are not credentials.
-_MODEL_TOKEN = re.compile(
-    r"(?<![a-z])(?:[be]os|pad|unk|sep|cls|mask|per|next|first|last|stop|max|num|image)[_ -]?$", re.I
-)
-_REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?|\$[({].*|\{\{.*|\{\w*\}?|<[A-Za-z_ -]+>|[*xX.]+|[|>][+-]?|[\[{(]|%s")
+_MODEL = "(?:[be]os|pad|unk|sep|cls|mask|per|next|first|last|stop|max|num|image)"
+_MODEL_TOKEN = re.compile(rf"(?<![a-z]){_MODEL}[_ -]?$", re.IGNORECASE)
+_REFERENCE = re.compile(r"\$\{?[A-Z_]+\}?|\$[({].*|\{\{.*|\{\w*\}?|<[A-Za-z_ -]+>|[*xX.…]+|[|>][+-]?|[\[{(]|%s")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]")
 # A line whose secret is on the next one: a YAML block, a Kubernetes variable, a continued command.
 CONTINUED = re.compile(rf"(?:name\W{{1,4}}\w{{0,64}}{_ANY}\W{{0,2}}|{_ANY}(?:: [|>][+-]?| \\))\s*+\Z", re.ASCII)
@@ -43,8 +42,7 @@ def _is_literal(match: Match) -> bool:
         return False
     if match.lastgroup != "secret_5":
         return True
-    is_spaced = match.string[match.start("secret_5") - 1] == " "
-    is_call = _CODE.match(value) and (is_spaced or not any(map(str.isdigit, value)))
+    is_call = _CODE.match(value) and (match[0].endswith(" = " + value) or not any(map(str.isdigit, value)))
     return not (is_call or ("." in value and value.partition(".")[0] in CODE_ROOTS))
 
 
@@ -65,6 +63,10 @@ def _is_credential(match: Match) -> bool:
     return _is_opaque(match) or (_is_literal(match) and not (is_loose and len(value) < 12))
 
 
+def _is_argument(match: Match) -> bool:
+    return _is_literal(match) and not re.match(rf"--{_MODEL}[_-]token", match[0])
+
+
 def _is_random(match: Match) -> bool:
     value = match["secret"]
     classes = ["0" if c.isdigit() else "A" if c.isupper() else "a" for c in value if c.isalnum()]
@@ -78,7 +80,7 @@ def _is_random(match: Match) -> bool:
 RULES: list[Rule] = [
     rule(rf"(?P<key>{BEGIN}(?:[^-]|(?!{BEGIN}|{FINISH})-)*+{FINISH})"),
     # A block that was cut short ends with its last line of base64.
-    rule(rf"(?P<key>{BEGIN}(?:\s++[A-Za-z0-9+/=]{{16,}}+)*+)"),
+    rule(rf"(?P<key>{BEGIN}(?:\s++[A-Za-z0-9+/=]{{16,}}+)*+(?:\s++[A-Za-z0-9+/]++=++(?!\S))?)"),
     rule(
         r"(?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp\d{3}) (?P<key>AAAA[\w+/=]++)|SHA256:(?P<key_2>[\w+/]{43})(?!\w)"
     ),
@@ -89,20 +91,32 @@ RULES: list[Rule] = [
         r"|eyJ[\w-]{8,}+(?:\.[\w-]++){0,4})"
     ),
     rule(r"/(?:services(?=/T[A-Z0-9]{8})|api/webhooks)/(?P<secret>[\w/-]++)"),
-    rule(
-        r"://(?:(?P<user>[^\s/:@\"']{0,128}+):(?!\d{1,5}[/\"',])(?P<secret>[^\s\"]{1,512})|(?P<user_2>[^\s/:@\"']{1,512}+))@"
+    rule(r'://(?:(?P<user>[^\s/:"]*+):(?P<secret>[^\s/"]*)|(?!git@)(?P<user_2>[^\s/:"]+))@'),
+    # A password may hold a slash, though what follows a port's number is a path.
+    rule(r'://(?P<user>[\w.-]*+):(?!\d{1,5}[/,?])(?P<secret>[^\s"/]{0,128}+/[^\s"@]{0,128}+)@'),
+    mentioning(
+        "-u login sshpass authorization bearer cookie",
+        rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
+        rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
+        rule(r"wandb login (?:--\w++ )?(?P<secret>[\w-]{16,}+)"),
+        rule(rf"{START}login \S{{1,128}}+\s++password (?P<secret>\S++)"),
+        rule(
+            rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal
+        ),
+        rule(
+            rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15
+        ),
+        rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),
     ),
-    rule(rf"{START}(?:-u|--user)[ =](?:{QUOTE})?(?P<user>[A-Za-z][\w.@-]{{0,63}}+):(?P<secret>{_BARE})"),
-    rule(rf"{START}(?:sshpass|login(?: [^\s]{{1,128}}+){{0,4}}?) -p ?{_VALUE}", _is_literal),
-    rule(rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal),
-    rule(rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15),
-    rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),
-    rule(rf"{_ALWAYS}{IS}{_VALUE}", _is_literal),
-    rule(rf"{_USUALLY}{IS}{_VALUE}", _is_credential),
-    rule(rf"{_SOMETIMES}(?:{IS}| ++(?:is )?)(?:{QUOTE})?(?P<secret>[A-Za-z0-9+/%-]{{16,}}+=*+)(?!\w)", _is_opaque),
-    rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_credential),
-    rule(rf"(?:{_ALWAYS}|{label('token|secret')}) ++(?:(?:is|was|to) ++)?(?=\S{{0,64}}\d){_VALUE}", _is_opaque),
-    rule(rf"{_ANY}(?:{QUOTE})?,?\s++(?:{QUOTE})?value{IS}{_VALUE}", _is_literal),
-    rule(rf"{_ANY}: [|>][+-]?\r?\n[ \t]++(?P<secret>[^\r\n]++)"),
+    mentioning(
+        "pass key token secret credential pwd _pat auth sig session",
+        rule(rf"{_ALWAYS}{IS}{_VALUE}", _is_literal),
+        rule(rf"{_USUALLY}{IS}{_VALUE}", _is_credential),
+        rule(rf"{_SOMETIMES}(?:{IS}| ++(?:is )?)(?:{QUOTE})?(?P<secret>[A-Za-z0-9+/%-]{{16,}}+=*+)(?!\w)", _is_opaque),
+        rule(rf"(?<![\w-])--[a-z_-]{{0,32}}{_ANY}(?: ++\\\r?\n)?[ \t]++(?!-){_VALUE}", _is_argument),
+        rule(rf"(?:{_ALWAYS}|{label('token|secret')}) ++(?:(?:is|was|to) ++)?(?=\S{{0,64}}\d){_VALUE}", _is_opaque),
+        rule(rf"{_ANY}(?:{QUOTE})?,?\s++(?:{QUOTE})?value{IS}{_VALUE}", _is_literal),
+        rule(rf"{_ANY}: [|>][+-]?\r?\n[ \t]++(?P<secret>[^\r\n]++)"),
+    ),
     rule(r"(?<![\w+/-])(?P<secret>[\w+/-]{32,}+={0,2})", _is_random),
 ]

@@ -18,7 +18,7 @@ START = r"(?<![A-Za-z0-9])"
 END = r"(?![A-Za-z0-9])"
 QUOTE = r"""\\{0,3}["'`]"""  # escaped too, as in JSON inside JSON
 # What joins a label to its value in shell, JSON, YAML, INI, XML and Python.
-IS = rf"(?:{QUOTE}\]?)?(?:[ \t]*+(?:=>|:=|=(?!=)|:(?!:))[ \t]*+|>(?=[^<>\s]{{1,256}}</))"
+IS = rf"(?:{QUOTE}\]?)?(?:[ \t]*+(?:=>|:=|=(?!=| [A-Z_]{{2,64}}=)|:(?!:))[ \t]*+|>(?=[^<>\s]{{1,256}}</))"
 
 Match = re.Match[str]
 
@@ -40,6 +40,18 @@ def rule(pattern: str, when: Callable[[Match], object] = bool) -> Rule:
     def find(text: str) -> Iterator[Span]:
         for match in filter(when, compiled.finditer(text)):
             yield from (Span(*match.span(group), kind) for group, kind in kinds.items() if match[group])
+
+    return find
+
+
+def mentioning(words: str, *rules: Rule) -> Rule:
+    """Runs `rules` only on a text that holds one of `words`, without which they cannot match. It saves time."""
+    cues = words.split()
+
+    def find(text: str) -> Iterator[Span]:
+        if any(map(text.lower().__contains__, cues)):
+            for each in rules:
+                yield from each(text)
 
     return find
 

@@ -15,19 +15,20 @@ ORDINARY = frozenset(
 # Accounts and machines named for their role. Removed where they are named as such, but not wherever the word occurs.
 ROLES = ORDINARY | frozenset(
     """
-    admin aegis agent build cache cluster compute data debian deploy docker guest head launcher liger login main master
-    model nccl nvidia oauth2 postgres python pytorch root runner service shared slurm system test token torch train
-    trainer triton ubuntu vllm work worker
+    admin aegis agent attestor blue build cache cluster compute data database debian deploy docker example fleet gateway
+    guest head launcher liger login main master model nats nccl nvidia oauth2 operator oracle password postgres project
+    proxy python pytorch redis registry research root runner sandbox secret service shared slurm storage system test
+    token torch train trainer training triton ubuntu verifier vllm work worker workspace
     """.split()
 )
 # What a dotted name starts with when it is code: `self.net`, `scipy.io`, PTX's `ld.local`.
 CODE_ROOTS = frozenset(
     """
-    aegis args cfg cls com config ctx cvta io java jax kernel ld model net nn np numpy org os rc scipy self settings st
-    sys tensorflow tf tl torch torchaudio torchvision transformers triton vllm vm
+    aegis args cfg cls com config ctx cvta fla io java jax kernel ld model net nn np numpy org os rc scipy self settings
+    st sys tensor tensorflow tf tl torch torchaudio torchvision transformers triton vllm vm
     """.split()
 )
-FILE_ENDINGS = frozenset(
+_FILE_ENDINGS = frozenset(
     """
     bin c cc cfg conf cpp crt csv cu cubin cuh deb err gz h hpp html ini js json jsonl key ko lock log md mount out pem
     pt ptx py pyc rpm run safetensors scope service sh slice so socket tar target timer toml txt whl xml yaml yml zip
@@ -53,7 +54,8 @@ _PUBLIC_DOMAINS = """
     """.split()
 _PUBLIC_HOST = re.compile(
     # A numbered or internal name under a public domain is one of its owner's machines.
-    rf"(?:(?!(?:corp|internal)\.)[a-z-]+\.){{0,4}}(?:{'|'.join(map(re.escape, _PUBLIC_DOMAINS))})"
+    rf"(?:(?!(?:corp|internal)\.)(?:[a-z-]+|(?:us|eu)-[a-z]+-?\d)\.){{0,4}}"
+    rf"(?:{'|'.join(map(re.escape, _PUBLIC_DOMAINS))})"
     r"|(?:ec2|s3|[a-z]+)(?:\.[a-z]{2}-[a-z]+-\d)?\.(?:amazonaws|googleapis)\.com"
     r"|localhost(?:\.localdomain)?|(?:svc\.)?cluster\.local|kubernetes\.default\.svc(?:\.cluster\.local)?"
 )
@@ -62,9 +64,19 @@ _PRODUCT = re.compile(
     r"(?:gb|gh|mi|rtx|gfx|[abhlptv])-?\d{1,4}[a-z]?(?:-(?:sxm|pcie|nvl|hbm|\d+gb).*)?"
     r"|(?:amd|arm|aarch|bf|block|bond|clang|connectx|cp|cu|cuda|cx|dim|en[a-z]|epoch|eth|float|fp|gcc|gen|gpt|ib[a-z]?"
     r"|int|ipv|iso|layer|line|llama|llvm|mlx|nccl|numa|pcie|port|py|python|rank|resnet|rhel|rocm|sha|sm|step|tf|top"
-    r"|torch|triton|ubuntu|uint|utf|uverbs|x|xid)-?\d.*"
-    r"|(?:cpu|gpu|nic|node)\d|gpu-\d|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
+    r"|torch|triton|ubuntu|uint|utf|uverbs|xid)-?\d.*"
+    r"|(?:cpu|gpu|nic|node)\d|x86.*|default\d+|[a-z]{2}-[a-z]+-\d[a-z]?|[a-z]+\d[a-z0-9-]*\.(?:\d*x?large|metal)"
 )
+
+
+def is_code(name: str) -> bool:
+    """Whether a dotted name is an attribute, such as `args.master` or `process.host`."""
+    first, *rest = name.lower().split(".")
+    return bool(rest) and rest[-1] not in DOMAIN_ENDINGS and (first in CODE_ROOTS or rest[-1] in ORDINARY)
+
+
+def is_file(name: str) -> bool:
+    return "." in name and name.rpartition(".")[2] in _FILE_ENDINGS
 
 
 def is_public(host: str) -> bool:
