@@ -66,7 +66,7 @@ class Step(Model):
     layer: Layer
     change: str
     gain: Gain  # over the step before
-    confirmed: bool  # if not, it is within noise, and stays because later steps were built on it
+    confirmed: bool  # as a gain. If not, it stays because later steps were built on it
 
 
 class Tally(Model):

@@ -11,6 +11,7 @@ from rich.console import Console
 from aegis.artifacts import stem_of
 from aegis.errors import BadInput, Busy
 from aegis.events import CancelRequested, FleetFinished, RunEnded
+from aegis.limits import MAX_TRIALS
 from aegis.locks import exclusive
 from aegis.log import latest
 from aegis.log.ids import RUN, new_run_id
@@ -25,7 +26,7 @@ from aegis_cli.runs import INTERRUPTED
 from aegis_cli.tuning_rendering import render_tuning
 from aegis_evolver.search.plot import plot
 from aegis_evolver.workload.lab import Progress
-from aegis_evolver.workload.spec import MAX_TRIALS, Limits, Workload, read_workload
+from aegis_evolver.workload.spec import Limits, Workload, read_workload
 from aegis_evolver.workload.tuner import Winner, WorkloadReport, identity, tune
 
 

@@ -6,22 +6,22 @@ A wave's calls run side by side, but their answers are taken in order, so no dec
 import asyncio
 from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass
-from random import Random
+from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 from aegis.errors import CannotCheck
 from aegis.tuning import BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
-from aegis_evolver.search.backlog import Backlog, Source
+from aegis_evolver.search.backlog import Backlog
 from aegis_evolver.search.bandit import Bandit, Router
+from aegis_evolver.search.choice import Chooser, Slot
 from aegis_evolver.search.confirmation import confirm, rounds_for
-from aegis_evolver.search.gains import paired_gain, standing
+from aegis_evolver.search.gains import standing
 from aegis_evolver.search.lab import Candidate, Checked, Lab, Plan, V
-from aegis_evolver.search.population import Population, wander
+from aegis_evolver.search.population import Population
+from aegis_evolver.search.weighing import weigh
 
 T = TypeVar("T")
 
-# Lenient, since a mistake here costs only time: nothing is claimed before it is confirmed.
-TRIAL_CONFIDENCE = 0.9
 # Rejects and duplicates are not counted as trials, so they need a bound of their own.
 CANDIDATES_PER_TRIAL = 10
 MAX_REASON_CHARS = 2000
@@ -32,18 +32,6 @@ class Outcome(Generic[V]):
     tuning: Tuning
     trials: tuple[Trial, ...]
     winner: Candidate[V] | None
-
-
-@dataclass(frozen=True)
-class _Slot(Generic[V]):
-    parent: Candidate[V]
-    generator: str
-    leading: bool
-    repeats: bool
-
-    @property
-    def source(self) -> Source:
-        return self.parent.number, self.generator
 
 
 async def search(lab: Lab[V], baseline: V, plan: Plan, router: Router | None = None) -> Outcome[V]:
@@ -57,15 +45,15 @@ async def search(lab: Lab[V], baseline: V, plan: Plan, router: Router | None = N
 class _Search(Generic[V]):
     def __init__(self, lab: Lab[V], plan: Plan, router: Router, root: Candidate[V], checked: Checked) -> None:
         self._lab, self._plan, self._router, self._baseline = lab, plan, router, checked
-        self._rng = Random(plan.seed)
         self._population = Population(root, checked.fingerprint)
         self._backlog = Backlog[V]()
+        self._chooser = Chooser(plan, router, self._population, self._backlog)
         self._trials: list[Trial] = []
         self._spent = Spent(seconds=checked.seconds)
         self._bills = dict.fromkeys(plan.generators, Spent())
         self._owed = dict.fromkeys(plan.generators, Spent())  # for offers, until the generator's next trial
         self._offers = self._repeats = 0
-        self._timing_seconds = 0.0
+        self._paces: list[float] = []  # the seconds that one arm took for one round
 
     async def run(self) -> Outcome[V]:
         while not (stopped := self._limit()) and (slots := self._choose()):
@@ -99,34 +87,16 @@ class _Search(Generic[V]):
         """The seconds that confirming the leader would take, at the pace so far."""
         if not (finalists := self._population.finalists()):
             return 0.0
-        pace = self._timing_seconds / (2 * self._plan.rounds * self._spent.trials)
-        return pace * len(finalists[0].lineage) * rounds_for(finalists[0], self._plan)
+        return fmean(self._paces) * len(finalists[0].lineage) * rounds_for(finalists[0], self._plan)
 
-    def _choose(self) -> list[_Slot[V]]:
-        parents = self._population.parents()
-        for repeats in (False, True)[: 1 + (self._repeats < self._plan.patience)]:
-            if menus := self._menus(parents, repeats):
-                width = min(self._plan.width, self._plan.budget.trials - self._spent.trials)
-                chosen = [menus[wander(len(menus), self._rng)] for _ in range(width)]
-                return [menu[self._router.choose(list(menu), self._rng)] for menu in chosen]
-        return []
+    def _choose(self) -> list[Slot[V]]:
+        plan, spent = self._plan, self._spent
+        count = min(plan.width, plan.budget.trials - spent.trials)
+        return self._chooser.choose(
+            count, may_pay=spent.tokens < plan.budget.tokens, may_repeat=self._repeats < plan.patience
+        )
 
-    def _menus(self, parents: list[Candidate[V]], repeats: bool) -> list[dict[str, _Slot[V]]]:
-        """For each parent that has any, the generators with something to try."""
-        menus: list[dict[str, _Slot[V]]] = []
-        for parent in parents:
-            # What could be tried on the leader is, so that no winner carries a change that it never needed.
-            taken = menus[0] if menus and self._population.is_stepping_stone(parent) else {}
-            slots = (_Slot(parent, name, not menus, repeats) for name in self._plan.generators if name not in taken)
-            menus.append({slot.generator: slot for slot in slots if self._is_open(slot)})
-        return [menu for menu in menus if menu]
-
-    def _is_open(self, slot: _Slot[V]) -> bool:
-        if self._backlog.is_bare(slot.source):
-            return slot.generator not in self._plan.paid or self._spent.tokens < self._plan.budget.tokens
-        return self._backlog.peek(slot.source, leading=slot.leading, repeats=slot.repeats) is not None
-
-    async def _stock(self, slots: list[_Slot[V]]) -> None:
+    async def _stock(self, slots: list[Slot[V]]) -> None:
         bare = list({slot.source: slot for slot in slots if self._backlog.is_bare(slot.source)}.values())
         offers = await _together(
             self._lab.propose(f"propose-{number}", slot.generator, slot.parent, tuple(self._trials))
@@ -141,7 +111,7 @@ class _Search(Generic[V]):
             elif offer.tokens:
                 self._router.observe(slot.generator, 1.0, offer.seconds, offer.tokens, 0)
 
-    def _draw(self, slots: list[_Slot[V]]) -> list[Candidate[V]]:
+    def _draw(self, slots: list[Slot[V]]) -> list[Candidate[V]]:
         wave: list[Candidate[V]] = []
         for slot in slots:
             if proposal := self._backlog.peek(slot.source, leading=slot.leading, repeats=slot.repeats):
@@ -159,7 +129,8 @@ class _Search(Generic[V]):
         timed = await _together(map(self._time, wave, gated))
         for candidate, before, trial in zip(wave, gated, timed, strict=True):
             counted = int(before.status == "untimed")
-            self._timing_seconds += trial.seconds - before.seconds
+            if trial.gain:
+                self._paces.append((trial.seconds - before.seconds) / (2 * trial.gain.rounds))
             self._charge(trial.generator, trial.seconds, trials=counted)
             owed, self._owed[trial.generator] = self._owed[trial.generator], Spent()
             await self._learn(
@@ -189,11 +160,10 @@ class _Search(Generic[V]):
     async def _time(self, candidate: Candidate[V], trial: Trial) -> Trial:
         if trial.status != "untimed" or not self._plan.rounds:
             return trial
-        times = await self._lab.time(f"time-{trial.number}", candidate.lineage[-2:], self._plan.rounds, fresh=False)
+        gain, times = await weigh(self._lab, self._plan, candidate)
         trial = trial.model_copy(update={"seconds": trial.seconds + times.seconds})
-        if times.problem:
+        if gain is None:
             return trial.model_copy(update={"status": "rejected", "reason": times.problem[:MAX_REASON_CHARS]})
-        gain = paired_gain(times.arms[0], times.arms[1], TRIAL_CONFIDENCE)
         return trial.model_copy(update={"status": standing(gain, self._plan.floor), "gain": gain})
 
     async def _learn(self, candidate: Candidate[V], trial: Trial, counted: int) -> None:

@@ -1,15 +1,12 @@
 """The candidates worth building on: the best for each mix of generators, so that one idea cannot crowd out the rest."""
 
 from dataclasses import dataclass
-from random import Random
 from typing import Generic
 
 from aegis.tuning import Trial
 from aegis_evolver.search.lab import Candidate, V
 
 SIZE = 8
-# How often a parent is passed over for the next best.
-WANDERING = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,3 @@ class Population(Generic[V]):
     def _ranked(self) -> list[Member[V]]:
         # The sort is stable, so of two that tie the older, and with it the simpler, comes first.
         return sorted(self._members.values(), key=lambda member: -member.score)
-
-
-def wander(count: int, rng: Random) -> int:
-    """A rank below `count`, most often the first."""
-    return next((rank for rank in range(count) if rng.random() >= WANDERING), 0)

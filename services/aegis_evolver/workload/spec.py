@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from aegis.documents import Document, Section, did_you_mean, read_document
-from aegis.limits import MAX_BUDGET_SECONDS
+from aegis.limits import DEFAULT_TRIALS, MAX_BUDGET_SECONDS, MAX_TRIALS
 from aegis.tuning import Layer
 from aegis_evolver.search.gains import fewest_rounds
-from aegis_evolver.search.loop import TRIAL_CONFIDENCE
+from aegis_evolver.search.weighing import TRIAL_CONFIDENCE
 
 MAX_WORDS = 1000
 MAX_WORD_CHARS = 16384
@@ -19,7 +19,6 @@ MAX_VALUE_CHARS = 500
 MAX_KNOBS = 64
 MAX_VALUES = 64
 MAX_ROUNDS = 200
-MAX_TRIALS = 10_000
 
 _NAME = "[a-z][a-z0-9_-]{0,47}"
 _PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
@@ -84,7 +83,7 @@ class Knob(Section):
 
 class Limits(Section):
     seconds: Seconds = 3600
-    trials: int = Field(default=60, ge=1, le=MAX_TRIALS)
+    trials: int = Field(default=DEFAULT_TRIALS, ge=1, le=MAX_TRIALS)
 
 
 class Workload(Section):
@@ -97,8 +96,8 @@ class Workload(Section):
     )
     budget: Limits = Limits()
     timeout: Seconds = 600
-    rounds: int = Field(default=7, ge=fewest_rounds(TRIAL_CONFIDENCE), le=MAX_ROUNDS)
-    confirming_rounds: int = Field(default=15, ge=10, le=MAX_ROUNDS)
+    rounds: int = Field(default=8, ge=fewest_rounds(TRIAL_CONFIDENCE), le=MAX_ROUNDS)
+    confirming_rounds: int = Field(default=20, ge=10, le=MAX_ROUNDS)
 
     @property
     def baseline(self) -> Setting:
