@@ -68,6 +68,10 @@ class Step(Model):
     gain: Gain  # over the step before
     confirmed: bool  # as a gain. If not, it stays because later steps were built on it
 
+    @property
+    def credit(self) -> str:
+        return f"{self.gain}{', no gain by itself' * (not self.confirmed)}"
+
 
 class Tally(Model):
     generator: str

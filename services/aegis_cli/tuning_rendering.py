@@ -28,7 +28,7 @@ def _winner(tuning: Tuning) -> Iterator[tuple[str, str]]:
     if gain := tuning.gain:
         yield "gain", f"{gain}, a {gain.confidence:.2%} interval from {gain.rounds} fresh paired rounds"
     for number, step in enumerate(tuning.lineage, 1):
-        yield f"step {number}", f"{step.gain}{', no gain by itself' * (not step.confirmed)}  [{step.layer}] {step.change}"
+        yield f"step {number}", f"{step.credit}  [{step.layer}] {step.change}"
     for reason in tuning.dismissed:
         yield "dismissed", reason
 

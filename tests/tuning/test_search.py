@@ -22,7 +22,9 @@ def changes(outcome):
     return [step.change for step in outcome.tuning.lineage]
 
 
-@pytest.mark.parametrize(("rounds", "confidence", "misses"), [(5, 0.9, 1), (8, 0.9, 1 + 8), (8, 0.95, 1), (11, 0.9, 1 + 11 + 55)])
+@pytest.mark.parametrize(
+    ("rounds", "confidence", "misses"), [(5, 0.9, 1), (8, 0.9, 1 + 8), (8, 0.95, 1), (11, 0.9, 1 + 11 + 55)]
+)
 def test_an_interval_misses_as_often_as_it_may_and_no_more(rounds, confidence, misses):
     flips = product(*((math.exp(n / 100), math.exp(-n / 100)) for n in range(10, 10 + rounds)))
     assert sum(paired_gain(times, [1] * rounds, confidence).low > 1 for times in flips) == misses

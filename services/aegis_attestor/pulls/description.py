@@ -62,9 +62,7 @@ def body(fix: Fix, layout: Layout, test_path: str, test: str) -> str:
 def body_of_a_tune(fix: Fix, layout: Layout, tuning: Tuning) -> str:
     heal = fix.heal
     author = "its rules" if heal.author == "rules" else f"its rules and {_quote(heal.author)}"
-    steps = (
-        f"- {step.gain}{', no gain by itself' * (not step.confirmed)}: {_quote(step.change)}" for step in tuning.lineage
-    )
+    steps = (f"- {step.credit}: {_quote(step.change)}" for step in tuning.lineage)
     parts = [
         f"Aegis, an automated tuner of Triton kernels, found and verified this. The changes were made by {author}.",
         _section("Gain", _gain(heal, tuning)),

@@ -83,7 +83,7 @@ def _lineage(tuning: Tuning, speeds: Sequence[float], axes: _Axes) -> Iterator[s
     yield f'<polyline points="{" ".join(f"{x},{y}" for x, y in points)}" fill="none" stroke="{_WINNER}"/>'
     for row, (step, (x, y)) in enumerate(zip(tuning.lineage, points[1:], strict=True)):
         yield f'<path d="M{x} {y}m0-6l6 6-6 6-6-6z" fill="{_WINNER}"/>'
-        words = f"trial {step.trial}: {step.gain}{', no gain by itself' * (not step.confirmed)}, {step.layer}: {step.change}"
+        words = f"trial {step.trial}: {step.credit}, {step.layer}: {step.change}"
         yield _text(LEFT, BOTTOM + 56 + LINE_HEIGHT * row, words)
 
 
