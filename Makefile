@@ -26,8 +26,9 @@ demo: .venv/.runtime
 up: .venv/.runtime $(TOOLS)/.servers
 	cd deploy && exec ../$(BIN)/python -m local $(abspath $(STACK)) $(UP_FLAGS)
 
-# The linters keep one core busy while the rest is fetched.
+# The linters keep one core busy while the rest is fetched. Thousands of workers import the source, and none may cache it.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q libs services kernels/aegis_kernels deploy/local
 	$(MAKE) --jobs 3 --output-sync --no-print-directory lint tools .venv/.bubblewrap $(MODEL) $(RELEASES)
 	PATH="$(CURDIR)/$(TOOLS)/bin:$$PATH:$(CURDIR)/$(BIN)" $(BIN)/pytest -n auto --maxprocesses 4 $(PYTEST_FLAGS)
 
@@ -68,7 +69,7 @@ clean:
 
 .venv/releases/triton-%: | .venv/.runtime
 	rm -rf $@.partial
-	$(BIN)/pip install -q --no-deps --no-compile --target $@.partial triton==$*
+	$(BIN)/pip install -q --no-deps --target $@.partial triton==$*
 	mv $@.partial $@
 
 .venv/releases/fla-core-%: | .venv/.runtime

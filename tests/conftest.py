@@ -18,9 +18,13 @@ from local import Nats, Postgres
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=("cpu", "cuda"), default="cpu", help="where kernels run")
+    parser.addoption("--thorough", action="store_true", help="also run the slow variants")
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     if config.getoption("--device") == "cpu":
         for item in items:
             if "gpu" in item.keywords:

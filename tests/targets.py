@@ -3,6 +3,8 @@
 from pathlib import Path
 from textwrap import dedent, indent
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT / "tests" / "corpus"
 EXAMPLES = ROOT / "kernels" / "examples"
@@ -42,6 +44,10 @@ def candidate(x):
 )
 UNMASKED_STORE = ("x * 2, mask=mask)", "x * 2)")
 SMALL = ("range(1, 1025)}", 'range(1, 129)}\nLAYOUTS = ("contiguous",)\nVALUES = ("as-given",)')
+
+
+def slow(*values, **options):
+    return pytest.param(*values, marks=pytest.mark.thorough, **options)
 
 
 def edited(text, *replacements):

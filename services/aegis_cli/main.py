@@ -1,5 +1,6 @@
 """The `aegis` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -208,6 +209,7 @@ def init(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # With the default of 700, collections take a good part of the time that imports do.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write lines that are not ours, and not JSON.
     try:
         app()

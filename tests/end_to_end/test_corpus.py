@@ -9,7 +9,7 @@ import pytest
 
 from aegis.events import PatchVerified
 from aegis.proofs import CLAIMS
-from targets import CORPUS, EXAMPLES, ROOT
+from targets import CORPUS, EXAMPLES, ROOT, slow
 
 MAX_EVENTS = 200
 # The exact smallest inputs.
@@ -38,6 +38,9 @@ HEALED = [
     "scaled_transpose",
     "swiglu_forward",
 ]
+# Each takes half a minute or more.
+SLOW_HEALS = ("layer_norm_affine", "repetition_penalty", "rms_norm_overflow")
+SLOW_CHECKS = ("router_topk_values",)
 # Where each released bug shows. A wrong value shows at the store that writes it.
 LIBRARY_LINES = {
     "fla_rotary_left_padding": ("fla/modules/rotary.py", 110),
@@ -50,6 +53,10 @@ LIBRARY_LINES = {
 def entries(folder):
     expected = json.loads((folder / "expected.json").read_text())
     return [(folder, name, entry) for name, entry in expected.items()]
+
+
+def marked(paths, slow_ones):
+    return [slow(path) if path.stem in slow_ones else path for path in paths]
 
 
 ENTRIES = entries(CORPUS) + entries(CORPUS / "styles")
@@ -71,7 +78,7 @@ def test_finds_the_one_defect(run, path, kinds):
         assert tuple(size for size in finding.dims.values() if isinstance(size, int)) == SMALLEST[path.stem]
 
 
-@pytest.mark.parametrize("path", CORRECT, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", marked(CORRECT, SLOW_CHECKS), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_raises_no_false_alarm(run, path):
     report = run("check", path).report
     assert (report.verdict, report.findings) == ("clean", ())
@@ -82,7 +89,7 @@ def test_raises_no_false_alarm(run, path):
 
 @pytest.mark.parametrize(
     "path",
-    [*(CORPUS / "targets" / f"{name}.py" for name in HEALED), EXAMPLES / "rms_norm_overflow.py"],
+    marked([*(CORPUS / "targets" / f"{name}.py" for name in HEALED), EXAMPLES / "rms_norm_overflow.py"], SLOW_HEALS),
     ids=lambda path: path.stem,
 )
 def test_heals(run, path):
@@ -94,20 +101,26 @@ def test_heals(run, path):
     assert 1 <= sum(line.startswith("+") and not line.startswith("+++") for line in patch) <= 2
 
 
-@pytest.mark.parametrize("name", LIBRARY_LINES)
-def test_a_real_bug_is_found_in_its_release_and_gone_in_the_next(tmp_path, name):
+def check_release(name, which, out):
     expected = json.loads((CORPUS / "libraries" / "expected.json").read_text())[name]
+    release = (ROOT / ".venv" / "releases" / f"{expected['package']}-{expected[which]}").resolve()
+    assert release.is_dir(), "`make test` installs the releases"
+    target = CORPUS / "libraries" / "targets" / f"{name}.py"
+    command = [sys.executable, "-m", "aegis_cli", "check", target, "--json", "--device", "cpu", "--out", out]
+    path = os.pathsep.join(filter(None, [str(release), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True)
+    return expected, json.loads(done.stdout)
 
-    def check(version):
-        release = (ROOT / ".venv" / "releases" / f"{expected['package']}-{version}").resolve()
-        assert release.is_dir(), "`make test` installs the releases"
-        target = CORPUS / "libraries" / "targets" / f"{name}.py"
-        command = [sys.executable, "-m", "aegis_cli", "check", target, "--json", "--device", "cpu", "--out", tmp_path]
-        path = os.pathsep.join(filter(None, [str(release), os.environ.get("PYTHONPATH")]))
-        return json.loads(subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True).stdout)
 
-    (finding,) = check(expected["buggy"])["findings"]
+@pytest.mark.parametrize("name", LIBRARY_LINES)
+def test_a_real_bug_is_found_in_its_release(tmp_path, name):
+    expected, report = check_release(name, "buggy", tmp_path)
+    (finding,) = report["findings"]
     assert finding["kind"] in expected["kinds"]
     file, line = LIBRARY_LINES[name]
     assert (finding["file"].endswith(f"-{expected['buggy']}/{file}"), finding["line"]) == (True, line)
-    assert check(expected["fixed"])["verdict"] == "clean"
+
+
+@pytest.mark.parametrize("name", [slow(name) if name.startswith("fla") else name for name in LIBRARY_LINES])
+def test_a_real_bug_is_gone_in_the_next_release(tmp_path, name):
+    assert check_release(name, "fixed", tmp_path)[1]["verdict"] == "clean"

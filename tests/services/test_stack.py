@@ -10,7 +10,7 @@ import pytest
 
 from local import Nats, Stack, tool
 from servers import aegis, interruptible, lines
-from targets import CORPUS, DOUBLE, ROOT, UNMASKED_STORE, double, edited
+from targets import CORPUS, DOUBLE, ROOT, UNMASKED_STORE, double, edited, slow
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +30,12 @@ def remote(stack, tmp_path, monkeypatch):
     return lambda *args, code=0: lines(aegis(*args, "--json", "--server", stack.server, code=code))
 
 
-def test_the_corpus_gives_its_known_verdicts(remote):
+@pytest.mark.parametrize("step", [6, slow(1)])
+def test_the_corpus_gives_its_known_verdicts(remote, step):
     """`test_corpus` holds the embedded mode to the same answers."""
-    expected = json.loads((CORPUS / "expected.json").read_text())
-    reports = {Path(report["target"]).stem: report for report in remote("check", CORPUS / "targets", code=1)}
+    expected = dict(sorted(json.loads((CORPUS / "expected.json").read_text()).items())[2 % step :: step])
+    targets = (CORPUS / "targets" / f"{name}.py" for name in expected)
+    reports = {Path(report["target"]).stem: report for report in remote("check", *targets, code=1)}
     verdicts = {name: "defective" if entry["defective"] else "clean" for name, entry in expected.items()}
     assert {name: report["verdict"] for name, report in reports.items()} == verdicts
     assert all(f["kind"] in expected[name]["kinds"] for name, report in reports.items() for f in report["findings"])
@@ -94,7 +96,7 @@ def test_ctrl_c_cancels_the_run_and_frees_the_sandbox(stack, remote, tmp_path):
     assert remote("check", double(tmp_path))[0]["verdict"] == "clean"
 
 
-@pytest.mark.parametrize("nodes", [1, 3])
+@pytest.mark.parametrize("nodes", [slow(1), 3])
 def test_kills_lose_and_double_nothing(nodes):
     command = [
         sys.executable,

@@ -142,11 +142,13 @@ def main(entry_name: str, isolation: str, root: str, control_fd: str, keeper_fd:
     scratch.move_into(Path(tempfile.mkdtemp(prefix="zygote-", dir=root)))
     os.write(int(keeper_fd), b"!")  # the mechanism works: any failure from here on is the entry's
 
+    gc.disable()  # Imports make many objects, and little garbage.
     entry = importlib.import_module(entry_name)
     entry.warm()
     control = socket.socket(fileno=int(control_fd))
     zygote = Zygote(control, entry.serve, Path(root), isolated=isolation != "none")
     gc.freeze()  # or a worker's first collection would copy every page of the heap
+    gc.enable()
     wire.send(control, wire.Ready(cast(Isolation, isolation)))
     zygote.run()
 
