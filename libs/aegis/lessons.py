@@ -37,6 +37,7 @@ Fact = Annotated[
 MAX_TRIGGER_FACTS = 8
 MAX_FACTS = 64
 MAX_EVIDENCE = 8
+MAX_SUPPORT = 2**31 - 1
 ID_CHARS = 12
 MAX_RESULTS = 1000
 MAX_QUERY_CHARS = 1000
@@ -110,7 +111,7 @@ class Hint(Model):
 class Evidence(_Strict):
     """An event, and what was true of its run there. It can be judged without the log that it came from."""
 
-    run: Name
+    run: Annotated[str, StringConstraints(pattern=r"^[0-9a-z_-]{1,64}$")]
     event: Annotated[str, StringConstraints(pattern=r"^[0-9a-z_.-]{1,200}$")]
     digest: Digest
     facts: Facts = Field(max_length=MAX_FACTS)
@@ -127,8 +128,8 @@ class Lesson(_Strict):
     action: Action
     status: Status = "candidate"
     reason: str = Field(default="", max_length=MAX_TEXT_CHARS)  # why it is not recalled
-    support: int = Field(default=0, ge=0, lt=2**31)
-    gain: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    support: int = Field(default=0, ge=0, le=MAX_SUPPORT)
+    gain: float | None = Field(default=None, gt=0, lt=1e9)
     evidence: tuple[Evidence, ...] = Field(default=(), max_length=MAX_EVIDENCE)  # the first few
 
     @property

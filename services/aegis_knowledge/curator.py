@@ -106,7 +106,7 @@ def _clean(lesson: Lesson, names: Sequence[str]) -> Lesson:
 
 
 def _scrubbed(text: str, names: Sequence[str]) -> str:
-    return scrub(text, names)[:MAX_TEXT_CHARS]
+    return scrub(text, names)[:MAX_TEXT_CHARS].encode(errors="replace").decode()
 
 
 def _tokens(lesson: Lesson) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
-from aegis.lessons import ANY_SUBSTRATE, MAX_EVIDENCE, Evidence, Lesson, Repair
+from aegis.lessons import ANY_SUBSTRATE, MAX_EVIDENCE, MAX_SUPPORT, Evidence, Lesson, Repair
 from aegis_knowledge.shelf import RECALLED, Shelf
 from aegis_knowledge.situations import Sighting
 from aegis_knowledge.tables import LESSONS, POLICY
@@ -22,7 +22,7 @@ class Learner:
 
     def learn(self, sightings: Sequence[Sighting]) -> None:
         """From one run. What was healthy in it comes first, so that its own lessons are held to that too."""
-        for run, facts in dict.fromkeys((each.record.run, each.facts) for each in sightings if each.healthy):
+        for run, facts in dict.fromkeys((each.evidence.run, each.facts) for each in sightings if each.healthy):
             self._healthy(run, facts)
         once = {lesson.id: (lesson, each) for each in reversed(sightings) for lesson in each.lessons}
         for lesson, sighting in reversed(once.values()):
@@ -63,7 +63,7 @@ class Learner:
         held = self._shelf.get(lesson.id) or lesson
         if held.gain and lesson.gain:
             held = held.but(gain=(held.gain * held.support + lesson.gain) / (held.support + 1))
-        held = held.but(support=held.support + 1, evidence=_together(held.evidence, [evidence]))
+        held = held.but(support=min(held.support + 1, MAX_SUPPORT), evidence=_together(held.evidence, [evidence]))
         if isinstance(action := lesson.action, Repair):
             opposite = self._shelf.get(lesson.but(action=action.model_copy(update={"avoid": not action.avoid})).id)
             if opposite and opposite.status in RECALLED:

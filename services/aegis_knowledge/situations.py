@@ -26,15 +26,20 @@ _WORD = re.compile(r"(?<![^\s(\"'])(?:[A-Za-z]{3,16}|[0-9]{1,5})(?![^\s,;:)\"'.]
 class Sighting:
     """A situation in the log, and what it teaches."""
 
-    record: Record
-    facts: frozenset[str]
-    healthy: bool = False  # nothing was wrong, so no lesson should have fired
-    lessons: tuple[Lesson, ...] = ()
+    evidence: Evidence
+    healthy: bool  # nothing was wrong, so no lesson should have fired
+    lessons: tuple[Lesson, ...]
+
+    @classmethod
+    def at(
+        cls, record: Record, facts: Iterable[str], lessons: Iterable[Lesson] = (), *, healthy: bool = False
+    ) -> "Sighting":
+        evidence = Evidence(run=record.run, event=record.id, digest=record.digest, facts=tuple(facts))
+        return cls(evidence, healthy, tuple(lessons))
 
     @property
-    def evidence(self) -> Evidence:
-        record = self.record
-        return Evidence(run=record.run, event=record.id, digest=record.digest, facts=tuple(self.facts))
+    def facts(self) -> frozenset[str]:
+        return frozenset(self.evidence.facts)
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,12 @@ async def mine(records: Sequence[Record], blobs: BlobReader) -> AsyncIterator[Si
     accepted = verified.proposal.rules if verified else ()
 
     def teach(record: Record, finding: Finding, lessons: Iterable[Lesson]) -> Sighting:
-        return Sighting(record, before.facts | fault_facts(finding), lessons=tuple(lessons))
+        return Sighting.at(record, before.facts | fault_facts(finding), lessons)
 
     for record in records:
         match record.event:
-            case AttackFinished(findings=()) if not attack.coverage.doubts:
-                yield Sighting(record, before.facts, healthy=True)
+            case AttackFinished() if attack.is_clean:
+                yield Sighting.at(record, before.facts, healthy=True)
             case AttackFinished(findings=findings):
                 for finding in findings:
                     probe = probe_for(finding.witness, brief.contract, brief.gpu)
@@ -42,7 +42,7 @@ async def mine(records: Sequence[Record], blobs: BlobReader) -> AsyncIterator[Si
                 for finding, rule in _pairs(attack.findings, refused):
                     yield teach(record, finding, _repairs(before, finding, Repair(rule=rule, avoid=True), suspects))
             case PatchVerified() if after and attack.findings:
-                yield Sighting(record, after.facts, healthy=True)
+                yield Sighting.at(record, after.facts, healthy=True)
                 for finding, rule in _pairs(attack.findings, accepted):
                     yield teach(record, finding, _repairs(before, finding, Repair(rule=rule), suspects))
 

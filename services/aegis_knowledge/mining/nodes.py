@@ -57,7 +57,7 @@ async def checks_in(records: Sequence[Record], blobs: BlobReader) -> list[Checke
                 changes[subject] += (summary,)
             case FleetChecked(subject=subject, results=results) if subject in nodes:
                 for result in (result for result in results if result.status != "not-applicable"):
-                    sighting = Sighting(record, nodes[subject].facts(result, names), result.status == "pass")
+                    sighting = Sighting.at(record, nodes[subject].facts(result, names), healthy=result.status == "pass")
                     found.append(Checked(subject, nodes[subject], result, sighting, changes[subject], names))
     return found
 

@@ -6,7 +6,7 @@ from aegis.blobs import BlobReader
 from aegis.events import Briefed, RunRequested, SearchFinished
 from aegis.lessons import Lesson, Prior
 from aegis.log import Record, latest
-from aegis.tuning import Step
+from aegis.tuning import MODEL_PREFIX, Step
 from aegis_knowledge.situations import SPEED, Sighting, Target
 
 
@@ -17,15 +17,12 @@ async def mine(records: Sequence[Record], blobs: BlobReader) -> AsyncIterator[Si
     for record in records:
         if isinstance(record.event, SearchFinished):
             target, tuning = await Target.read(request.source, brief.gpu, brief.contract, blobs), record.event.tuning
-            lessons = tuple(_prior(target, step) for step in tuning.lineage if step.confirmed and _is_own(step))
+            # A model's name is the user's text, and a colleague has other models.
+            steps = (step for step in tuning.lineage if step.confirmed and not step.generator.startswith(MODEL_PREFIX))
+            lessons = (_prior(target, step) for step in steps)
             # A search that its budget cut short has not shown that there is nothing to gain.
             nothing_to_gain = tuning.gain is None and tuning.stopped == "exhausted"
-            yield Sighting(record, target.facts | {SPEED}, nothing_to_gain, lessons)
-
-
-def _is_own(step: Step) -> bool:
-    """A model's name is the user's text, and another user has other models."""
-    return step.generator.replace("-", "_").isidentifier() and step.generator.islower()
+            yield Sighting.at(record, target.facts | {SPEED}, lessons, healthy=nothing_to_gain)
 
 
 def _prior(target: Target, step: Step) -> Lesson:
