@@ -11,7 +11,7 @@ Layer = Literal["kernel", "launch", "framework", "communication", "transport"]
 Status = Literal["faster", "same", "slower", "untimed", "duplicate", "rejected"]
 Stop = Literal["seconds", "trials", "exhausted"]
 
-MODEL_PREFIX = "model-"  # of the generators that ask one
+MODEL_PREFIX = "model."  # of the generators that ask one
 BASELINE = 0  # the number of the candidate that a search starts from
 
 
