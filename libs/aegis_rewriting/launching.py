@@ -32,8 +32,13 @@ def pass_constant(kernel: Kernel, name: str, at: Callable[[Host], str | None]) -
     passed = {host: at(host) for host in launches(kernel)}
     if not position or not passed or not all(passed.values()):
         return []
-    parameter = edits.add_parameter(module, function, position, f"{name}: {module.spell('constexpr')}")
-    return [parameter, *(add_argument(h.module, h.call, position, name, text or "") for h, text in passed.items())]
+    splices = [edits.add_parameter(module, function, position, f"{name}: {module.spell('constexpr')}")]
+    for host, text in passed.items():
+        if len(host.call.args) > position:
+            splices.append(add_argument(host.module, host.call, position, name, text or ""))
+        else:
+            splices.append(edits.add_keywords(host.module, host.call, **{name: text or ""}))
+    return splices
 
 
 def launches(kernel: Kernel) -> list[Host]:

@@ -63,7 +63,9 @@ class Lineage:
         """Compares results with the reference at each point, in each layout."""
         everyday = self.contract.everyday()
         cases = [everyday.at(dims).but(layout=layout) for dims in points for layout in layouts or self.contract.layouts]
-        assert all(outcome.compared for outcome in self.run(cases, self.device))
+        for outcome in self.run(cases, self.device):
+            assert outcome.compared
+            assert all(deed.kind == "rounding" for deed in outcome.deeds), outcome.deeds
 
     def build(self):
         """Its one kernel at the timed point, compiled for an H100."""

@@ -11,7 +11,7 @@ from aegis_rewriting.reading.algebra import Atom, Value, opaque
 from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import assigned_in
 from aegis_rewriting.reading.trace import Access, Trace
-from aegis_rewriting.reading.walks import ONE, Walk, walks
+from aegis_rewriting.reading.walks import ONE, Walk, seen, walks
 
 FOLDS = ("sum", "max", "min")
 SHAPED = ("zeros", "full")
@@ -75,7 +75,8 @@ class Row:
         row = cls(kernel, along, list(dict.fromkeys(filter(None, loops.values()))))
         offsets = {walk.offset for access, walk in along.items() if not loops[access]}
         alike = len({(walk.lane, walk.bound) for walk in along.values()}) == 1 and len(offsets) + bool(row.loops) == 1
-        return row if alike and row._has_free_lanes() and row._folds_whole_rows() else None
+        covers = row.walk.offset.terms or not any(seen(row.walk.bound - row.walk.block, x) > 0 for x in kernel.launches)
+        return row if alike and covers and row._has_free_lanes() and row._folds_whole_rows() else None
 
     @property
     def walk(self) -> Walk:
@@ -101,9 +102,11 @@ class Row:
         return body[body.index(statement) :]
 
     def _has_free_lanes(self) -> bool:
-        """There is one kind of `arange`, and the block's size only shapes values and steps along the row."""
+        """There is one kind of `arange`, with no hint, and the block's size only shapes values and steps along the row."""
         trace, module = self.kernel.trace, self.kernel.trace.module
         lane = Value.atom(self.walk.lane)
+        if any(trace.rank_of(hint, module) for hint in flow.calls(module, trace.kernel, "multiple_of")):
+            return False
         if any(trace.value_of(call, module) != lane for call in flow.calls(module, trace.kernel, "arange")):
             return False
         sizes = {ast.unparse(call.args[-1]) for call in flow.calls(module, trace.kernel, "arange") if call.args}

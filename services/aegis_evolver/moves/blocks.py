@@ -11,7 +11,7 @@ from aegis_rewriting.reading import flow
 from aegis_rewriting.reading.algebra import Value
 from aegis_rewriting.reading.host import Host
 from aegis_rewriting.reading.kernels import Kernel, numbers
-from aegis_rewriting.reading.modules import Module, argument, names_in, parameters
+from aegis_rewriting.reading.modules import Module, argument, assigned_in, names_in, parameters
 from aegis_rewriting.reading.phrases import tight
 from aegis_rewriting.reading.walks import Walk, name_of, named, seen, tile_size, walks
 
@@ -40,9 +40,8 @@ def propose(parent: Parent) -> list[Change]:
     ranked = []
     for kernel in parent.kernels:
         for host in kernel.hosts:
-            blocks = list(_blocks(kernel, host))
-            for block in blocks:
-                for rank, text, splices in (*_fitted(block), *_resized(block, blocks)):
+            for block in _blocks(kernel, host):
+                for rank, text, splices in (*_fitted(block), *_resized(block)):
                     sentence = f"Changed `{block.name}` of `{kernel.name}` from {block.size} to {text}."
                     ranked.append((rank, parent.changed("launch", edits.repair(host.module, sentence, *splices))))
     return by_promise(ranked)
@@ -70,8 +69,8 @@ def _blocks(kernel: Kernel, host: Host) -> Iterator[Block]:
                 yield Block(kernel, host, name, size, module, source)
 
 
-def _resized(block: Block, blocks: list[Block]) -> Iterator[tuple[float, str, list[Splice]]]:
-    kernel, divisors = block.kernel, _divisors(block, blocks)
+def _resized(block: Block) -> Iterator[tuple[float, str, list[Splice]]]:
+    kernel, divisors = block.kernel, list(_divisors(block))
     looped = _steps_a_loop(block)
     if not divisors and not (looped and _is_shared_out_by_loops(block)):
         return
@@ -81,46 +80,52 @@ def _resized(block: Block, blocks: list[Block]) -> Iterator[tuple[float, str, li
         ideal = DOT_SIDE if divisors else DOT_DEPTH
     for size in {block.size // 2, block.size * 2, ideal // 2, ideal, ideal * 2, ideal * 4} - {0, block.size}:
         if size in DOT_SIDES if kernel.multiplies else size * others in TILES:
-            copies = [edits.replace(block.host.module, d, str(size)) for d in divisors if isinstance(d, ast.Constant)]
+            written = {d: d.value for d in divisors if isinstance(d, ast.Constant) and isinstance(d.value, int)}
+            copies = [edits.replace(block.host.module, d, str(n - block.size + size)) for d, n in written.items()]
             if splices := _set(block, size):
                 yield doublings(size, ideal), str(size), [*splices, *copies]
 
 
-def _divisors(block: Block, blocks: list[Block]) -> list[ast.expr]:
-    """Where the host divides by it to count programs: by name, by its key in the arguments, or as a number."""
+def _divisors(block: Block) -> Iterator[ast.expr]:
+    """Where the host rounds up by it to count programs: by name, by its key in the arguments, or as numbers."""
     host, grid = block.host, block.host.grid_tuple()
     wholes = [*host.ancestry(host.call), *([grid[0]] if grid else [])]
-    bounds = (host.passed(name) for walk in block.walks if (name := name_of(walk.bound)))
-    lengths = {ast.unparse(host.origin(bound)) for bound in bounds if bound}
-    unique = sum(other.size == block.size for other in blocks) == 1
-    found: list[ast.expr] = []
     for node in dict.fromkeys(node for whole in wholes for node in ast.walk(whole)):
         match node:
             case ast.Call(args=[length, divisor]) if host.module.called(node) == "cdiv":
-                if isinstance(divisor, ast.Constant):
-                    same = isinstance(block.source, ast.Constant) and divisor.value == block.size
-                    found += [divisor] if same and (unique or ast.unparse(host.origin(length)) in lengths) else []
-                    continue
-            case ast.BinOp(ast.BinOp(op=ast.Add() | ast.Sub()), ast.FloorDiv(), divisor):
-                pass
+                literals = [divisor]
+            case ast.BinOp(ast.BinOp(length, ast.Add() | ast.Sub(), extra), ast.FloorDiv(), divisor):
+                literals = [extra, divisor] if getattr(extra, "value", None) == block.size - 1 else []
             case _:
                 continue
         origin = host.origin(divisor)
         by_key = isinstance(divisor, ast.Subscript) and getattr(divisor.slice, "value", None) == block.name
         by_name = isinstance(origin, ast.Name) and ast.unparse(origin) == ast.unparse(block.source)
-        found += [divisor] if by_key or by_name or origin is block.source else []
-    return found
+        if by_key or by_name or origin is block.source:
+            yield divisor
+        elif isinstance(divisor, ast.Constant) and divisor.value == block.size and _is_its_length(block, length):
+            yield from literals
+
+
+def _is_its_length(block: Block, length: ast.expr) -> bool:
+    """Whether a division of this by the block's number can be for this block alone."""
+    host, constants = block.host, block.kernel.launch_from(block.host).constants
+    bounds = (host.passed(name) for walk in block.walks if walk.offset.terms and (name := name_of(walk.bound)))
+    own = ast.unparse(host.origin(length)) in (ast.unparse(host.origin(bound)) for bound in bounds if bound)
+    unique = all(name == block.name or value != block.size for name, value in constants.items())
+    return isinstance(block.source, ast.Constant) and (own or unique)
 
 
 def _steps_a_loop(block: Block) -> bool:
-    trace = block.kernel.trace
-    for function, module in trace.functions.items():
-        for loop in (node for node in ast.walk(function) if isinstance(node, ast.For)):
-            counts = flow.calls(module, flow.ancestry(module, loop.iter), "cdiv")
-            steps = [*getattr(loop.iter, "args", [])[2:], *(call.args[-1] for call in counts if call.args)]
-            if any(isinstance(step, ast.Name) and step.id == block.name for step in steps):
-                return True
-    return False
+    steps: list[ast.expr] = []
+    for function, module in block.kernel.trace.functions.items():
+        for loop in ast.walk(function):
+            if isinstance(loop, ast.While):
+                steps += [statement.value for statement in loop.body if isinstance(statement, ast.AugAssign)]
+            elif isinstance(loop, ast.For):
+                counts = flow.calls(module, flow.ancestry(module, loop.iter), "cdiv")
+                steps += [*getattr(loop.iter, "args", [])[2:], *(call.args[-1] for call in counts if call.args)]
+    return any(isinstance(step, ast.Name) and step.id == block.name for step in steps)
 
 
 def _is_shared_out_by_loops(block: Block) -> bool:
@@ -129,7 +134,8 @@ def _is_shared_out_by_loops(block: Block) -> bool:
     products = (trace.module.parents[name] for name in flow.reads(trace.kernel, block.name))
     places = (trace.value_of(node, trace.module) for node in products if isinstance(node, ast.BinOp))
     persistent = flow.calls(trace.module, trace.kernel, "num_programs")
-    return bool(persistent) or not any(place.roots_of("program") for place in places)
+    factors = (Value.atom(atom) for place in places for atom in place.atoms if atom.kind != "trip")
+    return bool(persistent) or not any(factor.roots_of("program") for factor in factors)
 
 
 def _set(block: Block, size: int) -> list[Splice]:
@@ -138,12 +144,19 @@ def _set(block: Block, size: int) -> list[Splice]:
     parts = source.args if isinstance(source, ast.Call) and module.called(source) in ("min", "max") else [source]
     for part in (block.host.origin(part) if module is block.host.module else part for part in parts):
         if isinstance(part, ast.Constant) and part.value == block.size:
-            return [edits.replace(module, part, str(size))]
+            return [] if _is_read_elsewhere(block, part) else [edits.replace(module, part, str(size))]
     if not isinstance(source, ast.Name):
         return list(edits.wrap(module, source, f"{limit}(", f", {size})"))
     unpacked = flow.definition(module, source)
     text = f"{source.id} = {limit}({source.id}, {size})"
     return [edits.insert_after(module, unpacked.statement, text)] if unpacked else []
+
+
+def _is_read_elsewhere(block: Block, number: ast.expr) -> bool:
+    """A global that other code reads, as `inputs` or `reference` may, can mean more than a block's size."""
+    module, own = block.module, {block.host.function, *block.kernel.trace.functions}
+    names = assigned_in(module.statement(number)) if not module.around(number, ast.FunctionDef) else ()
+    return any(own.isdisjoint(module.ancestors(use)) for name in names for use in flow.reads(module.tree, name))
 
 
 def _fitted(block: Block) -> Iterator[tuple[float, str, list[Splice]]]:
