@@ -5,8 +5,8 @@
     python benchmarks/tuning --device cpu --trials 8
 
 Searches run side by side, and take turns to time. The comparison comes last, with the GPU to itself. All that is done
-stays under --out, so the same command goes on from where it was stopped. On a CPU, only the gates run.
-It exits 1 if a goal is missed, and 3 if something is still to do.
+stays under --out, so the same command goes on from where it was stopped: delete that to start again. On a CPU,
+only the gates run. It exits 1 if a goal is missed, and 3 if something is still to do.
 """
 
 import argparse
@@ -112,6 +112,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=jobs, help="searches at once; allow each 16 GiB on the GPU")
     parser.add_argument("--stop-after", type=float, default=math.inf, metavar="SECONDS")
     options = parser.parse_args()
+    options.out /= f"{options.device}-{options.trials}"
     deadline = time.monotonic() + options.stop_after
 
     with ThreadPoolExecutor(max(options.jobs, 1)) as pool:

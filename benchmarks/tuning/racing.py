@@ -40,6 +40,7 @@ LIBRARY["cross_entropy"] = partial(aegis_kernels.cross_entropy, reduction="none"
 # Relative to the reference's norm. One rounding to bf16 is about 0.002.
 MAX_ERROR = 0.005
 MAX_COMPILERS = 12
+MAX_REGISTERS = 255
 
 
 def load(path: Path, name: str) -> ModuleType:
@@ -67,7 +68,9 @@ def configs_of(name: str) -> list[triton.Config]:
     for values in itertools.product(*GRIDS[name].values()):
         chosen = dict(zip(GRIDS[name], values, strict=True))
         options = {key: chosen.pop(key) for key in ("num_warps", "num_stages") if key in chosen}
-        configs.append(triton.Config(chosen, **options))
+        # An accumulator that alone overflows a thread's registers cannot win, and takes minutes to compile.
+        if chosen.get("BLOCK_M", 0) * chosen.get("BLOCK_N", 0) < MAX_REGISTERS * 32 * options["num_warps"]:
+            configs.append(triton.Config(chosen, **options))
     return configs
 
 
