@@ -31,6 +31,7 @@ Mechanism = Literal[
 Program = tuple[int, int, int]
 IN_TF32 = "multiplies in TF32"
 GPU_TOO_SMALL = "the GPU has too little free memory for this case"
+OUT_OF_TIME = "the time budget ran out"
 
 
 class Site(Model):

@@ -13,6 +13,7 @@ from aegis.events import (
     SearchFinished,
     TuneAbandoned,
 )
+from aegis.observations import OUT_OF_TIME
 from aegis.runtime import Run, Service
 from aegis.tuning import Budget
 from aegis.variants import SearchLimits
@@ -59,6 +60,8 @@ async def tune(
     await run.note("finished", SearchFinished(tuning=outcome.tuning, plot=drawn))
     if outcome.winner:
         return await lab.proposal(outcome.winner)
+    if late := next((reason for reason in outcome.tuning.dismissed if OUT_OF_TIME in reason), None):
+        raise CannotCheck(f"A gain may have been found, and could not be confirmed. {late}")
     return TuneAbandoned(reason="No gain was found." if plan.rounds else "Nothing was timed: that takes a GPU.")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from aegis.hardware import Gpu
-from aegis.observations import Device
+from aegis.observations import OUT_OF_TIME, Device
 from aegis.sources import Installed
 from aegis_sandbox import wire
 from aegis_sandbox.jail import Exit, ForkServer, Limits, Worker
@@ -120,7 +120,7 @@ class Link:
                 raise ValueError(type(answer).__name__)
         except TimeoutError:
             reason = f"{what} did not finish in {seconds:g} s. Is there an endless loop? (see AEGIS_STEP_SECONDS)"
-            late = f"the time budget ran out during {what} (see --budget)"
+            late = f"{OUT_OF_TIME} during {what} (see --budget)"
             raise Trouble(late if deadline == self._jail.deadline else reason, exit=self.stop(), slow=True) from None
         except (EOFError, OSError):
             exit = self.stop()

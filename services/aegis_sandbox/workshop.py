@@ -15,7 +15,7 @@ from aegis.cases import Case, Contract
 from aegis.errors import BadInput, CannotCheck
 from aegis.jobs import Built, Execute, Executed, Fetch, Fetched, Screen, Screened
 from aegis.model import sha256
-from aegis.observations import Compiled, Device, Outcome
+from aegis.observations import OUT_OF_TIME, Compiled, Device, Outcome
 from aegis.sources import Source
 from aegis_sandbox.lane import Lane
 from aegis_sandbox.link import Jail, Link, Trouble
@@ -154,7 +154,7 @@ class Workshop:
 
     def _attempt(self, lane: Lane, step: Callable[[Case], Outcome], case: Case, troubles: list[Trouble]) -> Outcome:
         if time.monotonic() >= self.jail.deadline:
-            reason = "the time budget ran out (see --budget)"
+            reason = f"{OUT_OF_TIME} (see --budget)"
         elif len(troubles) >= MAX_DEATHS or any(trouble.slow for trouble in troubles):
             reason = str(troubles[-1])
         else:

@@ -16,6 +16,7 @@ from aegis.events import (
     VariantsTimed,
 )
 from aegis.jobs import Lap, Time
+from aegis.observations import OUT_OF_TIME
 from aegis.runtime import Service
 from aegis.sources import Source
 from aegis_cli.rendering import render
@@ -71,6 +72,14 @@ def test_an_original_that_cannot_be_timed_is_inconclusive(rig):
     report = rig.tune({"g": generator_of(AT_ONCE)}, lambda text, case: Lap(note="CUDA out of memory")).report
     assert (report.verdict, report.exit_code, report.trials) == ("inconclusive", 3, ())
     assert "CUDA out of memory" in report.message
+
+
+def test_a_finalist_that_the_budget_cuts_off_is_not_reported_as_no_gain(rig):
+    def clock(text, case):
+        return clock_of(AT_ONCE)(text, case) if case.dims["n"] in (TIMED, TIMED - TIMED % 16) else Lap(note=OUT_OF_TIME)
+
+    report = rig.tune({"g": generator_of(AT_ONCE)}, clock).report
+    assert (report.verdict, report.tuning, "could not be confirmed" in report.message) == ("inconclusive", None, True)
 
 
 def test_the_seconds_end_a_search(rig):
