@@ -13,7 +13,7 @@ from functools import partial
 from aegis.events import Briefed
 from aegis.outside import one_line
 from aegis.runtime import Run
-from aegis.tuning import Trial
+from aegis.tuning import MODEL_PREFIX, Trial
 from aegis_evolver.moves import Change, Parent
 from aegis_models import Council, Question, cross_check, edits, material
 from aegis_models.edits import Patch, Unusable
@@ -101,7 +101,7 @@ class Agents:
 
 def _name_of(model: str) -> str:
     """In the letters that a lesson may use for a generator."""
-    return f"model.{re.sub('[^a-z0-9.]+', '-', model.lower().rpartition('/')[2])[:52]}"
+    return MODEL_PREFIX + re.sub("[^a-z0-9.]+", "-", model.lower().rpartition("/")[2])[:52]
 
 
 def _meaning(parent: Parent, patch: Patch) -> Hashable | None:

@@ -102,7 +102,7 @@ class Row:
         return body[body.index(statement) :]
 
     def _has_free_lanes(self) -> bool:
-        """There is one kind of `arange`, with no hint, and the block's size only shapes values and steps along the row."""
+        """There is one kind of `arange`, with no hint, and the block only shapes values and steps along the row."""
         trace, module = self.kernel.trace, self.kernel.trace.module
         lane = Value.atom(self.walk.lane)
         if any(trace.rank_of(hint, module) for hint in flow.calls(module, trace.kernel, "multiple_of")):
