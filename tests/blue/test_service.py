@@ -66,6 +66,9 @@ class World:
     async def brief(self, run, _):
         return events.Briefed(gpu=gpu_for("sm_90"), device=self.device, contract=CONTRACT, environment={})
 
+    async def recall(self, run, _):
+        return events.LessonsRecalled(hints=())
+
     async def attack(self, run, _):
         outcomes = tuple(self.outcome(self.text, Case(dims={"n": n})) for n in (1, 100))
         stored = await self.blobs.put(Executed(outcomes=outcomes).model_dump_json().encode())
@@ -100,6 +103,7 @@ class World:
     def heal(self, earlier=()):
         services = [
             Service("oracle", {events.RunRequested: self.brief}),
+            Service("knowledge", {events.LessonsRequested: self.recall}),
             Service("red", {events.Briefed: self.attack}),
             Service("sandbox", {events.JobRequested: self.work}),
             Service("verifier", {events.PatchProposed: self.verify}),
