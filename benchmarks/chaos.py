@@ -38,6 +38,7 @@ WORK = [
     ("check", "scale_shift.py", "defective"),
 ]
 WRITER_EVENTS = 200  # in each of the writer's runs
+ELECTION_SECONDS = 120
 SETTLE_SECONDS = 300
 
 
@@ -90,6 +91,17 @@ async def write(connection: Connection, ledger: Ledger) -> None:
             return
 
 
+async def log_leader(connection: Connection) -> int:
+    """The node's index, as soon as there is one. Its followers may still be catching up."""
+    async with asyncio.timeout(ELECTION_SECONDS):
+        while True:
+            with suppress(Unavailable):
+                info = await connection.call(lambda: connection.js.stream_info(streams.LOG))
+                if info.cluster.leader:
+                    return int(info.cluster.leader.rpartition("-")[2])
+            await asyncio.sleep(0.1)
+
+
 async def wreck(stack: Stack, nats: Nats, postgres: Postgres, connection: Connection, args) -> Counter[str]:
     rng, kills, nodes = random.Random(args.seed), Counter(), list(nats.nodes)
     # Dealt like cards, so that even a short run hits many different victims.
@@ -97,9 +109,7 @@ async def wreck(stack: Stack, nats: Nats, postgres: Postgres, connection: Connec
     await asyncio.sleep(1)
     for number in range(args.kills):
         if args.nodes > 1 and number == args.kills // 2:
-            await asyncio.to_thread(nats.wait_ready)
-            info = await connection.call(lambda: connection.js.stream_info(streams.LOG))
-            index = int(info.cluster.leader.rpartition("-")[2])
+            index = await log_leader(connection)
             nodes.pop(index).kill()
             shutil.rmtree(nats.store(index))
             kills["a node, for good"] += 1
