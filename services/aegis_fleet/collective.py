@@ -37,6 +37,9 @@ class _Launch(Model):
 
 def from_log(found: Diagnosis, profile: Profile) -> Collective:
     accepted = found.fallback and found.transport == "socket" and profile.fabric == "tcp"
+    if (accepted or found.gate == "pass") and not (found.errors or found.initialised):
+        evidence = "the log does not show `Init COMPLETE` on every host, so the ranks may never have met"
+        return Collective(status="unknown", evidence=evidence, remedy="Give the whole log of a job that ran.")
     return Collective(
         status="fail" if found.errors else "pass" if accepted else found.gate,
         evidence="every rank uses TCP, which the profile accepts" if accepted else found.cause.rstrip("."),

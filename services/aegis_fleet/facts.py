@@ -103,7 +103,7 @@ class Interface(Model):
 
 class Route(Model):
     destination: str
-    interface: str
+    interface: str  # empty if it has several, or none
     gateway: str | None = None
     table: str = "main"
 
@@ -169,7 +169,8 @@ class Facts(Model):
     @property
     def primary_interfaces(self) -> list[str]:
         """Those of the main table's best default route."""
-        return [r.interface for r in self.routes or () if (r.destination, r.table) == ("default", "main")][:1]
+        defaults = (r for r in self.routes or () if (r.destination, r.table) == ("default", "main"))
+        return [route.interface for route in defaults if route.interface][:1]
 
     def on_bus(self, *kinds: str) -> list[PciDevice]:
         return [device for device in self.pci or () if device.kind in kinds]

@@ -13,7 +13,7 @@ from aegis_fleet.checks.fabric import fabric_of
 from aegis_fleet.checks.gpus import models
 from aegis_fleet.facts import Collective, Facts
 from aegis_fleet.facts import Path as NetworkPath
-from aegis_fleet.inventory import Inventory
+from aegis_fleet.inventory import Host, Inventory
 from aegis_fleet.journal import Journal
 from aegis_fleet.pinning import pinned_settings
 from aegis_fleet.profiles import Profile
@@ -40,12 +40,12 @@ def survey_trees(roots: Mapping[str, Path], profile: Profile, journal: Journal) 
 
 def survey_hosts(inventory: Inventory, journal: Journal) -> Survey:
     hosts, survey = inventory.hosts, Survey(list(inventory.hosts))
-    for name, answer in transport.on_each(hosts, lambda name: transport.call(name, hosts[name], "survey", {})).items():
+    for name, answer in transport.on_each(hosts, lambda name: _capture(name, hosts[name])).items():
         if isinstance(answer, Unavailable):
             survey.unreachable[name] = str(answer)
         else:
-            capture = survey.captures[name] = Capture.model_validate(answer)
-            survey.facts[name] = read_facts(capture, inventory.profile, [rail.interface for rail in hosts[name].rails])
+            survey.captures[name] = answer
+            survey.facts[name] = read_facts(answer, inventory.profile, [rail.interface for rail in hosts[name].rails])
     for name, paths in transport.on_each(survey.facts, lambda name: _try_paths(name, inventory, survey.facts)).items():
         if isinstance(paths, Unavailable):
             survey.unreachable[name] = str(paths)
@@ -54,6 +54,20 @@ def survey_hosts(inventory: Inventory, journal: Journal) -> Survey:
             survey.facts[name] = survey.facts[name].model_copy(update={"paths": paths})
             survey.captures[name] = survey.captures[name].model_copy(update={"paths": paths})
     return _recorded(survey, journal)
+
+
+def _capture(name: str, host: Host) -> Capture:
+    """What a job would inherit is read as the user who logs in, since sudo has its own environment and limits."""
+    node = transport.call(name, host, "survey", {})
+    if host.sudo:
+        login = transport.call(name, host, "survey", {"inherited_only": True}, privileged=False)
+        live, unread = node["live"], node["live"]["unread"]
+        for part in login["read"]:
+            live.pop(part, None)
+            unread.pop(part, None)
+        live |= login["live"] | {"unread": unread | login["live"]["unread"]}
+        node["files"] |= login["files"]
+    return Capture.model_validate(node)
 
 
 def rail_addresses(name: str, inventory: Inventory, facts: Facts) -> list[str | None]:
@@ -110,6 +124,7 @@ def check_nodes(survey: Survey, profile: Profile, collective: Collective | None,
                 gpus=None if facts.gpus is None else len(facts.gpus),
                 fabric=facts.fabric,
                 rails=None if facts.ports is None else len(facts.rails),
+                accepts_tcp=profile.fabric == "tcp" or "rail-count" in profile.waive,
                 checks=results,
                 settings=pinned_settings(facts),
                 facts=facts,

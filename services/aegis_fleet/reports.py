@@ -23,6 +23,7 @@ class NodeReport(Model):
     gpus: int | None
     fabric: Fabric | None
     rails: int | None
+    accepts_tcp: bool = False  # whether the profile lets jobs span nodes without RDMA
     checks: tuple[CheckResult, ...]
     settings: dict[str, str]  # NCCL's and libfabric's, pinned to the rails that exist
     facts: Facts = Facts()

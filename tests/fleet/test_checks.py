@@ -69,6 +69,14 @@ FAULTS = [
     ("row-remap", "GPU 1 failed", lambda t: t.gpus[1].update(rows=[0, 9, 0, 1]), {}),
     ("slowdown", "power brake", lambda t: t.gpus[1].update(reasons=0x80), {}),
     ("nvlink", "14 of 18", lambda t: t.all_gpus(links=[1] * 14 + [0] * 4), {}),
+    ("nvlink", "no GPU has a link up", lambda t: t.all_gpus(name="NVIDIA H800", links=[0] * 18), {}),
+    ("xid", "Severity 1", kernel_says("nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Severity 1 Engine"), {}),
+    (
+        "libraries",
+        "no libnccl-net plugin",
+        lambda t: t.live.update(libraries=["libibverbs.so.1"], environment={"NCCL_NET_PLUGIN": "ofi"}),
+        {"fabric": "efa"},
+    ),
     ("fabric-manager", "NVML error 27", lambda t: t.gpus[0].update(fabric=[3, 27]), {}),
     (
         "fabric-manager",
@@ -130,6 +138,7 @@ def test_every_check_can_fail():
 HARMLESS = [
     kernel_says("NVRM: Xid (PCI:0000:13:00): 31, pid=7, name=python, MMU Fault"),
     kernel_says("nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 22013, Non-fatal, Link 57"),
+    kernel_says("SXid (PCI:0000:05:00.0): 28006, Non-fatal, Link 46\nSXid (PCI:0000:05:00.0): 28006, Severity 0"),
     lambda t: t.all_gpus(reasons=0x4 | 0x20, rows=[5, 1, 0, 0], links=[2] * 18),
     lambda t: t.all_gpus(name="NVIDIA L40S", links=[UNSUPPORTED], fabric=[0, 0], mig=UNSUPPORTED),
     lambda t: t.all_gpus(name="NVIDIA H100 PCIe", links=[0] * 18, fabric=UNSUPPORTED),
@@ -225,6 +234,25 @@ def test_a_log_of_two_hosts_does_not_vouch_for_three(tmp_path):
         save_capture(Tree().capture(), tmp_path / name)
     done = aegis("node", "check", *(f"--root={tmp_path / name}" for name in "abc"), "--nccl-log", LOGS / "job-02.log")
     assert (done.code, done.checks()["collective"]["evidence"]) == (3, "the log shows 2 hosts, and 3 are being checked")
+
+
+@pytest.mark.parametrize(
+    ("last_words", "status"), [("", "unknown"), ("socketStartConnect: Connect to 10.0.0.1<4001> failed", "fail")]
+)
+def test_the_log_of_a_job_that_never_came_up_vouches_for_nothing(tmp_path, last_words, status):
+    save_capture(Tree().capture(), tmp_path / "a")
+    log = (LOGS / "job-02.log").read_text().replace("Init COMPLETE", "Init START")
+    write(tmp_path, {"log": f"{log}\nb:1:1 [0] misc/socket.cc:484 NCCL WARN {last_words}"})
+    done = aegis("node", "check", "--root", tmp_path / "a", "--nccl-log", tmp_path / "log")
+    assert done.checks()["collective"]["status"] == status
+
+
+def test_a_report_says_whether_tcp_was_accepted(tmp_path):
+    save_capture(Tree().capture(), tmp_path / "a")
+    write(tmp_path, {"tcp.yaml": "fabric: tcp"})
+    check = ("node", "check", "--root", tmp_path / "a")
+    assert not aegis(*check).lines[0]["accepts_tcp"]
+    assert aegis(*check, "--profile", tmp_path / "tcp.yaml").lines[0]["accepts_tcp"]
 
 
 def test_settings_are_pinned_to_the_rails():

@@ -156,10 +156,15 @@ def test_a_failed_step_is_named_and_the_rails_stay_off(lab, monkeypatch):
 
 def test_what_does_not_fit_one_host_changes_none(lab):
     lab.run("b", "ip route add 10.9.0.0/16 dev rail0 table 7")
+    lab.run("b", "ip route add blackhole 10.8.0.0/16 table 8; ip rule add from 10.7.0.1 table 9")
+    lab.run("b", "ip route add 198.18.11.0/24 dev rail0")
     before = lab.state()
     for change, message in [
         ({"interface": "rail9"}, "it has no interface rail9"),
         ({"table": 7}, "routing table 7 is in use"),
+        ({"table": 8}, "routing table 8 is in use for the route to 10.8.0.0/16"),
+        ({"table": 9}, "routing table 9 is in use for traffic from 10.7.0.1"),
+        ({}, "it has a route to 198.18.11.0/24 that does not leave by rail1"),
     ]:
         inventory = lab.inventory(edit=lambda hosts, change=change: hosts["b"]["rails"][1].update(change))
         done = aegis("node", "configure", "-i", inventory, "--apply", "--approve", "0" * 12)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from commands import aegis
+from fleet.lab import write
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,18 @@ def test_a_saved_tree_gives_the_same_facts_and_no_secret(nvml, tmp_path, monkeyp
     assert live["environment"]["NCCL_IB_DISABLE"] == "1"
     assert "hunter2" not in (tmp_path / "my nodes/a/capture.json").read_text()
     assert "already exists" in aegis("node", "inspect", "--name", "a", "--save", tmp_path / "my nodes").errors
+
+
+def test_with_sudo_the_settings_are_still_those_of_the_user_who_logs_in(tmp_path, monkeypatch):
+    hosts = {"hosts": {"a": {"local": True, "sudo": True, "python": sys.executable}}}
+    sudo = '#!/bin/sh\nshift 2; exec env -i HOME=/nowhere FI_PROVIDER=roots "$@"'
+    write(tmp_path, {"hosts.yaml": json.dumps(hosts), "sudo": sudo, ".nccl.conf": "NCCL_NET=Socket\nNCCL_IB_DISABLE=0"})
+    (tmp_path / "sudo").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("NCCL_IB_DISABLE", "1")
+    (facts,) = aegis("node", "inspect", "-i", tmp_path / "hosts.yaml").lines
+    assert facts["environment"] == {"NCCL_IB_DISABLE": "1", "NCCL_NET": "Socket"}
 
 
 def test_a_container_that_hides_everything_is_unknown_and_needs_no_torch(tmp_path):

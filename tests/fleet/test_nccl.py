@@ -157,6 +157,12 @@ def test_what_the_log_does_not_show_is_inconclusive():
     assert "asks for the network IB" in refused.cause
 
 
+def test_one_host_that_lacks_the_pinned_network_is_named_with_its_cause():
+    found = job(IB, ["Failed to open libibverbs.so[.1]", "net.cc:1 NCCL WARN Error: network IB not found."])
+    assert found.gate == "unknown"
+    assert found.cause.startswith("The job did not start. On h1, the library libibverbs is missing")
+
+
 def test_trouble_on_the_right_fabric_is_told():
     efas = ([f"NET/OFI Selected provider is efa (found {n} nics)", "Using network OFI"] for n in (16, 8))
     assert "different numbers of NICs (8, 16)" in job(*efas).cause

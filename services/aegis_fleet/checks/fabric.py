@@ -105,7 +105,9 @@ def libraries(node: Node) -> str:
         if any(port.driver == "mlx5_core" for port in facts.rails) and "libmlx5.so.1" not in found:
             fail("libmlx5.so.1 is missing, so libibverbs sees no device", "Install ibverbs-providers.")
         return "libibverbs.so.1 is installed, and no setting turns RDMA off"
-    if not any(name.startswith("libnccl-net") for name in found) and "NCCL_NET_PLUGIN" not in facts.environment:
+    if not any(name.startswith("libnccl-net") for name in found):
+        if ".so" in (plugin := facts.environment.get("NCCL_NET_PLUGIN", "")):
+            unknown(f"NCCL_NET_PLUGIN={plugin} is not on the library path", "Add its folder to LD_LIBRARY_PATH.")
         fail("no libnccl-net plugin is on the library path", "Install aws-ofi-nccl, and add it to LD_LIBRARY_PATH.")
     if "efa" not in node.need(facts.providers, "libfabric's providers", "providers"):
         fail("`fi_info -p efa` finds no provider", "Install libfabric with the EFA installer.")

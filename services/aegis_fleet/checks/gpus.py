@@ -12,6 +12,7 @@ from aegis_fleet.wording import listed
 HARMLESS_XIDS = {13, 31, 43, 45, 63, 68, 94, 109}
 # A GPU on a baseboard has all of its links wired. One on a card has only those that a bridge joins.
 BASEBOARD_LINKS = {r"A100-SXM": 12, r"H100.*(HBM3|SXM)": 18, r"H200(?! NVL)$|\bB200\b": 18}
+_SEVERITY = re.compile(r"SXid [^,]*, (Non-)?[Ff]atal")
 _RESET = "Drain the node and reset the GPU, or reboot. If it comes back, have the GPU replaced."
 
 
@@ -79,6 +80,9 @@ def xid(node: Node) -> str:
     if not node.facts.gpu_errors:
         node.need_gpus()
     messages = node.need(node.facts.gpu_errors, "the kernel's log", "gpu_errors")
+    # An SXid's first line says whether it is fatal. The lines after it repeat its number, and do not.
+    judged = {message.partition(",")[0] for message in messages if _SEVERITY.match(message)}
+    messages = tuple(each for each in messages if _SEVERITY.match(each) or each.partition(",")[0] not in judged)
     refuse(filter(_is_grave, messages), _RESET)
     return f"only harmless ones: {listed(messages, '; ')}" if messages else "none in the kernel's log"
 
@@ -125,6 +129,9 @@ def nvlink(node: Node) -> str:
     if len(up) < len(gpus):
         unknown(f"NVML did not give the links of GPU {listed(gpu.index for gpu in gpus if gpu.index not in up)}")
     if not any(up.values()):
+        is_switched = node.facts.on_bus("nvswitch") or any(gpu.fabric == "registered" for gpu in gpus)
+        if is_switched and node.profile.nvlinks is None and not any(gpu.mig is True for gpu in gpus):
+            fail("the node has NVSwitches, and no GPU has a link up", remedy)
         not_applicable("these GPUs are not joined by NVLink")
     return f"{min(up.values())} links up on each of {plural(len(gpus), 'GPU')}"
 

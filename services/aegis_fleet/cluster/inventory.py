@@ -49,6 +49,11 @@ class Inventory:
         return seen.most_common(1)[0][0] if seen else None
 
     @property
+    def falls_back(self) -> bool:
+        """Onto TCP, unasked, in a job that spans nodes. A node that is checked alone passes without RDMA."""
+        return any(not Hardware.of(report).rails and not report.accepts_tcp for report in self.verified)
+
+    @property
     def settings(self) -> dict[str, str]:
         """Those on which the verified nodes agree, since one pod template serves them all."""
         pinned = [set(report.settings.items()) for report in self.verified]

@@ -9,6 +9,7 @@ from aegis_fleet.cluster.plan import Plan
 from aegis_fleet.cluster.pods import EFA, GPU, SHARED_RDMA, device_pods, in_words, wants_devices
 
 NETWORKS = "k8s.v1.cni.cncf.io/networks"
+_OVER_TCP = "would use TCP, since the nodes have no RDMA. To accept that, check them with `fabric: tcp` in the profile."
 
 
 def problems(plan: Plan) -> Iterator[str]:
@@ -23,8 +24,10 @@ def problems(plan: Plan) -> Iterator[str]:
             yield f"{place(step, 'nics')}: the {step} asks for {nics}, and a node has {hardware.rails}."
         if hardware.rails and launch.nodes > 1 and not launch.nics:
             yield f"{place(step, 'nics')}: with no NIC, the {step} would fall back to TCP."
-        if launch.nodes > len(inventory.reports):
-            have = f"{inventory.path} has {len(inventory.reports)}"
+        if launch.nodes > 1 and inventory.falls_back:
+            yield f"{place(step, 'nodes')}: the {step} {_OVER_TCP}"
+        if launch.nodes > _usable_nodes(plan):
+            have = f"{inventory.path} has {_usable_nodes(plan)} to give"
             yield f"{place(step, 'nodes')}: the {step} needs {launch.nodes} nodes at once, and {have}."
     for manifest in (item.manifest for item in plan.items if not item.manifest.generated):
         yield from (f"{manifest.place()}: {manifest.ref} {excess}" for excess in _excesses(manifest, plan, hardware))
@@ -45,8 +48,14 @@ def notes(plan: Plan) -> Iterator[str]:
         yield "The nodes have no RDMA device, so no fabric plugin is written."
 
 
+def _usable_nodes(plan: Plan) -> int:
+    """A node that failed its check may still pass, once the plan has installed its driver."""
+    inventory = plan.inputs.inventory
+    return len(inventory.reports if plan.of("drivers") else inventory.verified)
+
+
 def _excesses(manifest: Manifest, plan: Plan, hardware: Hardware) -> Iterator[str]:
-    resource, nodes = plan.placement.fabric_resource, len(plan.inputs.inventory.reports)
+    resource, nodes = plan.placement.fabric_resource, _usable_nodes(plan)
     has = {GPU: hardware.gpus, EFA: 0}
     if resource and not resource.startswith(SHARED_RDMA):
         has[resource] = hardware.rails
@@ -66,7 +75,14 @@ def _doubts(manifest: Manifest, plan: Plan) -> Iterator[str]:
         yield "asks for devices but has no pod template, so Aegis cannot keep it to validated nodes."
     if any(pods.spec.get("resourceClaims") for pods in groups):
         yield "has resource claims, which the capacity check does not count."
-    if hardware and resource and manifest.kind.endswith(("Job", "Set")) and sum(pods.count for pods in groups) > 1:
+    if manifest.kind == "MPIJob" and not manifest.generated and resource:
+        pinned = plan.placement.environment({resource: 1}, host_network=False)
+        flags = " ".join(f"-x {name}={value}" for name, value in pinned.items())
+        yield f"starts its ranks through sshd, which drops the pinned settings. Give mpirun: {flags}"
+    is_gang = manifest.kind.endswith(("Job", "Set")) and sum(pods.count for pods in groups) > 1
+    if is_gang and not manifest.generated and plan.inputs.inventory.falls_back:
+        yield _OVER_TCP
+    if is_gang and hardware and resource:
         apart = [pods for pods in groups if not pods.spec.get("hostNetwork")]
         if any(resource not in pods.requests for pods in apart):
             yield f"does not ask for {resource}, so its pods can reach each other only over TCP."

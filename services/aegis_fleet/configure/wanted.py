@@ -6,7 +6,7 @@ from ipaddress import IPv4Network
 from aegis.errors import BadInput
 from aegis_fleet.configure.steps import Step, file
 from aegis_fleet.facts import Facts, Route
-from aegis_fleet.inventory import Host, Inventory
+from aegis_fleet.inventory import Host, Inventory, Rail
 from aegis_fleet.onnode.tree import HUGEPAGES
 from aegis_fleet.pinning import pinned_settings
 from aegis_fleet.profiles import Profile
@@ -87,8 +87,8 @@ def _orders(inventory: Inventory, host: Host, position: int, facts: Facts) -> It
     for other in facts.interfaces or ():
         if other.name != name and any(address.partition("/")[0] == source for address in other.addresses):
             raise BadInput(f"{source} is meant for {name}, and {other.name} has it.")
-    if foreign := [route for route in routes if route.table == table and route.interface != name]:
-        raise BadInput(f"routing table {table} is in use for {foreign[0].interface}. Give {name} another `table`.")
+    if user := next(_other_users(table, rail, facts), None):
+        raise BadInput(f"routing table {table} is in use for {user}. Give {name} another `table`.")
     if mtu := inventory.profile.mtu:
         yield f"link set dev {name} mtu {mtu}", link.mtu == mtu
     yield f"link set dev {name} up", bool(link.enabled)
@@ -105,11 +105,23 @@ def _orders(inventory: Inventory, host: Host, position: int, facts: Facts) -> It
         # A socket that connects without choosing its address, as Gloo's and NCCL's do, meets no source rule.
         for peers in _peer_networks(inventory, host, position):
             direct = default.model_copy(update={"destination": str(peers).removesuffix("/32"), "table": "main"})
+            if any((r.destination, r.table) == (direct.destination, "main") and r.interface != name for r in routes):
+                raise BadInput(f"it has a route to {peers} that does not leave by {name}. Remove that first.")
             yield f"route replace {peers} via {rail.gateway} dev {name}", direct in routes
     yield (
         f"rule add from {source} table {table} priority {RULE_PRIORITY + int(table)}",
         any((rule.source, rule.table) == (source, table) for rule in facts.rules or ()),
     )
+
+
+def _other_users(table: str, rail: Rail, facts: Facts) -> Iterator[str]:
+    for route in facts.routes or ():
+        if route.table == table and route.interface != rail.interface:
+            yield route.interface or f"the route to {route.destination}"
+    for rule in facts.rules or ():
+        is_own = rule.priority == RULE_PRIORITY + int(table) or rule.source == "all"
+        if rule.table == table and not is_own and rail.address.ip not in IPv4Network(rule.source, strict=False):
+            yield f"traffic from {rule.source}"
 
 
 def _peer_networks(inventory: Inventory, host: Host, position: int) -> list[IPv4Network]:

@@ -155,6 +155,11 @@ ERRORS = (
         "Check that the security group allows all traffic to and from itself.",
     ),
     Sign(
+        r"^socket\w+ ?: Connect to (\S+) failed",
+        "a rank could not connect to {}",
+        "Check that the rank there is alive, and that NCCL_SOCKET_IFNAME names an interface that all nodes share.",
+    ),
+    Sign(
         r"socketFinalizeAccept: wrong type",
         "the connection between the ranks failed",
         "Give every rank the same network settings and the same NCCL.",

@@ -42,6 +42,7 @@ class Diagnosis(Model):
     single_node: bool | None = None
     gpudirect: bool | None = None
     errors: bool = False  # whether the log shows the network failing
+    initialised: bool = False  # whether every host shows a communicator that came up
     ranks: tuple[Rank, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
@@ -80,10 +81,13 @@ class _Job:
         errors, transport = _explain(ERRORS, self._whole.signs), _one_of(kinds)
         on_tcp = sorted({process.host for process, found in self._chosen if "socket" in found})
         fallback = bool(on_tcp) and self._single is False
-        doubt = None if fallback else self._doubt(kinds)
+        refused = sorted(host for host, its in self._hosts.items() if NO_SUCH_NETWORK in its.signs)
+        doubt = None if fallback or refused else self._doubt(kinds)
         gpudirect = any(p.gpudirect for p in self._processes) or (False if NO_GPUDIRECT in self._whole.signs else None)
         if fallback:
             findings = self._fallback(on_tcp, kinds)
+        elif refused:
+            findings = [("the job did not start", ""), *self._causes(refused)]
         elif doubt:
             findings = [(doubt, _RUN_AGAIN), *filter(None, [_explain(FALLBACKS, self._whole.signs)])]
         elif self._single:
@@ -94,12 +98,13 @@ class _Job:
         return Diagnosis(
             transport=transport,
             fallback=fallback,
-            inconclusive=bool(doubt),
+            inconclusive=bool(doubt or refused) and not fallback,
             cause=" ".join(f"{cause[0].upper()}{cause[1:]}." for cause, _ in findings),
             fix=" ".join(dict.fromkeys(fix for _, fix in findings if fix)),
             single_node=self._single,
             gpudirect=gpudirect,
             errors=errors is not None,
+            initialised=bool(kinds) and all(self._hosts[process.host].initialised for process, _ in self._chosen),
             ranks=tuple(sorted(self._ranks(), key=lambda rank: (rank.rank is None, rank.rank, rank.host))),
         )
 
@@ -114,19 +119,21 @@ class _Job:
         return "NCCL chose TCP, and the log does not show whether the job spans nodes" if "socket" in kinds else None
 
     def _fallback(self, hosts: Sequence[str], kinds: set[Transport | None]) -> list[tuple[str, str]]:
+        if others := sorted(_NAMES[kind] for kind in kinds if kind not in (None, "socket")):
+            return [(f"some ranks fell back to TCP while the others use {listed(others)}", ""), *self._causes(hosts)]
+        return [("the job fell back to TCP", ""), *self._causes(hosts)]
+
+    def _causes(self, hosts: Sequence[str]) -> list[tuple[str, str]]:
+        """Why these hosts have no RDMA."""
         unexplained = ("the log does not say why", "Run `aegis node check` on those nodes.")
         groups = defaultdict(list)
         for host in hosts:
             signs = self._hosts.get("", self._hosts[host]).signs | self._hosts[host].signs
             groups[_why_tcp(signs) or unexplained].append(host or "an unnamed host")
         causes = sorted(groups.items(), key=lambda group: (group[0] == unexplained, -len(group[1])))[:MAX_CAUSES]
-        if others := sorted(_NAMES[kind] for kind in kinds if kind not in (None, "socket")):
-            opening = f"some ranks fell back to TCP while the others use {listed(others)}"
-        else:
-            opening = "the job fell back to TCP"
         explained = [(f"on {listed(names)}, {cause}", fix) for (cause, fix), names in causes]
         hints = (OVER_IPOIB, NO_PLUGIN) if unexplained in groups else (OVER_IPOIB,)
-        return [(opening, ""), *explained, *filter(None, [_explain(hints, self._whole.signs)])]
+        return [*explained, *filter(None, [_explain(hints, self._whole.signs)])]
 
     def _health(self, kinds: set[Transport | None], gpudirect: bool | None) -> list[tuple[str, str]]:
         names = " and ".join(sorted(_NAMES[kind] for kind in kinds if kind))

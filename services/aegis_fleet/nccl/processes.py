@@ -40,6 +40,7 @@ class Process:
     used: set[str] = field(default_factory=set)  # the numbers of the devices that channels go through
     nics: int | None = None
     has_socket: bool = False
+    initialised: bool = False
     gpudirect: bool = False
     signs: dict[Sign, str] = field(default_factory=dict)
 
@@ -51,6 +52,7 @@ class Process:
                 _add(self.used, via[2])
                 self.gpudirect |= "GDRDMA" in via[3]
             return
+        self.initialised |= "Init COMPLETE" in text
         if rank := _RANK.search(text):
             self._place(*(int(number[:9]) if number else 0 for number in rank.groups()))
             return
@@ -109,6 +111,7 @@ def merged(processes: Sequence[Process]) -> Process:
         whole.providers |= process.providers
         whole.layers |= process.layers
         whole.signs |= process.signs
+        whole.initialised |= process.initialised
     return whole
 
 

@@ -38,7 +38,16 @@ class Unread(Exception):
     pass
 
 
-def answer() -> dict[str, Any]:
+def answer(inherited_only: bool = False) -> dict[str, Any]:
+    inherited: dict[str, Callable[[], object]] = {  # by a job, from the user who starts it
+        "libraries": _libraries,
+        "providers": lambda: run("fi_info", "-p", "efa", "-t", "FI_EP_RDM", may_fail=True),
+        "torch_cuda": _torch_cuda,
+        "device_files": lambda: {path.name: _opens(path) for path in Path("/dev/infiniband").glob("uverbs*")},
+        "environment": _environment,
+    }
+    if inherited_only:
+        return {"files": read_files(ROOT, ("proc/self/limits",)), "live": _read(inherited), "read": list(inherited)}
     before, start = read_files(ROOT, COUNTERS), time.monotonic()
     readers: dict[str, Callable[[], object]] = {
         "nvml": _nvml,
@@ -46,26 +55,26 @@ def answer() -> dict[str, Any]:
         "routes": lambda: run("ip", "-json", "-4", "route", "show", "table", "all"),
         "rules": lambda: run("ip", "-json", "-4", "rule"),
         "gpu_errors": _gpu_errors,
-        "libraries": _libraries,
-        "providers": lambda: run("fi_info", "-p", "efa", "-t", "FI_EP_RDM", may_fail=True),
         "shared_bytes": lambda: shutil.disk_usage("/dev/shm").total,
         "virtual": _virtual,
         "container": _container,
         "fabric_manager": _fabric_manager,
-        "torch_cuda": _torch_cuda,
-        "device_files": lambda: {path.name: _opens(path) for path in Path("/dev/infiniband").glob("uverbs*")},
         "acs": lambda: {path.parent.name: _acs(path) for path in (ROOT / PCI).glob("*/config")},
-        "environment": lambda: {name: os.environ[name] for name in SETTINGS if name in os.environ},
     }
-    live: dict[str, Any] = {"counters_before": before, "unread": {}}
+    live = {"counters_before": before, **_read({**readers, **inherited})}
+    if before:
+        time.sleep(max(0.0, start + COUNTER_SECONDS - time.monotonic()))
+    return {**read_tree(ROOT), "live": live}
+
+
+def _read(readers: dict[str, Callable[[], object]]) -> dict[str, Any]:
+    live: dict[str, Any] = {"unread": {}}
     for name, read in readers.items():
         try:
             live[name] = read()
         except (Unread, OSError) as error:
             live["unread"][name] = str(error)[:300]
-    if before:
-        time.sleep(max(0.0, start + COUNTER_SECONDS - time.monotonic()))
-    return {**read_tree(ROOT), "live": live}
+    return live
 
 
 def run(program: str, *arguments: str, may_fail: bool = False) -> str:
@@ -111,6 +120,19 @@ def _nvml() -> dict[str, Any]:
     if not answers:
         raise Unread(f"NVML did not answer in {NVML_SECONDS} s" if thread.is_alive() else "NVML could not be asked")
     return answers[0]
+
+
+def settings_in(text: str) -> dict[str, str]:
+    """Of an nccl.conf. NCCL keeps the first value that it reads for a name."""
+    pairs = re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)
+    return {name: value.strip() for name, value in reversed(pairs) if name in SETTINGS}
+
+
+def _environment() -> dict[str, str]:
+    own = {}
+    with suppress(OSError, RuntimeError):  # A user may have no home.
+        own = settings_in((Path.home() / ".nccl.conf").read_text(errors="replace"))
+    return {**own, **{name: os.environ[name] for name in SETTINGS if name in os.environ}}
 
 
 def _libraries() -> list[str]:

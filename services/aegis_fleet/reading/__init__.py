@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from aegis.errors import BadInput
 from aegis_fleet.captures import Capture
 from aegis_fleet.facts import Facts, Memory
-from aegis_fleet.onnode.survey import SETTINGS
+from aegis_fleet.onnode.survey import settings_in
 from aegis_fleet.onnode.tree import HUGEPAGES
 from aegis_fleet.profiles import Profile
 from aegis_fleet.reading import gpus, network, rdma
@@ -50,7 +50,7 @@ def _facts(capture: Capture, profile: Profile, rail_interfaces: Sequence[str]) -
         libraries=live.libraries,
         providers=None if live.providers is None else tuple(sorted({*re.findall(r"provider: (\S+)", live.providers)})),
         torch_cuda=live.torch_cuda or None,
-        environment=_configured(files.get("etc/nccl.conf", "")) | live.environment,
+        environment=settings_in(files.get("etc/nccl.conf", "")) | live.environment,
         unread=live.unread,
     )
 
@@ -72,9 +72,3 @@ def _memory(capture: Capture) -> Memory:
         locked_bytes=None if locked is None else int(locked[1]) if locked[1].isdigit() else "unlimited",
         shared_mib=None if shared is None else shared >> 20,
     )
-
-
-def _configured(text: str) -> dict[str, str]:
-    """NCCL keeps the first value that it reads for a name."""
-    pairs = re.findall(r"^(\w+)=(.*)", text, re.MULTILINE)
-    return {name: value.strip() for name, value in reversed(pairs) if name in SETTINGS}

@@ -45,9 +45,11 @@ def read_routes(capture: Capture) -> tuple[Route, ...] | None:
     if (rows := _rows(capture.live.routes)) is None:
         return None
     return tuple(
-        Route(destination=row["dst"], interface=row["dev"], gateway=row.get("gateway"), table=_table(capture, row))
+        Route(
+            destination=row["dst"], interface=row.get("dev", ""), gateway=row.get("gateway"), table=_table(capture, row)
+        )
         for row in rows
-        if "dev" in row and row.get("table") != "local"
+        if row.get("table") != "local"
     )
 
 

@@ -142,6 +142,31 @@ def test_16_efas_asked_of_8_efa_nodes_are_caught_before_launch(cluster):
     assert cluster.jobs() == {}
 
 
+def test_a_gang_is_refused_before_any_change_if_too_few_nodes_passed(cluster):
+    cluster.checked(report(cluster.a), report(cluster.b, failing="ecc"))
+    cluster.write(workload=WORKLOAD)
+    assert "needs 2 nodes at once" in cluster.run("plan", code=1).err
+    assert "has 1 to give" in cluster.run("apply", code=1).err
+    assert cluster.untouched()
+
+
+def test_a_gang_uses_tcp_only_where_that_was_accepted(cluster):
+    alone = [report(name, fabric="tcp", rails=0) for name in (cluster.a, cluster.b)]
+    cluster.checked(*alone)
+    cluster.write(job("own", {GPU: 8}, pods=2))
+    assert "own would use TCP" in cluster.run("plan").err
+    cluster.write(workload=WORKLOAD)
+    assert "the workload would use TCP" in cluster.run("plan", code=1).err
+    cluster.checked(*(each.model_copy(update={"accepts_tcp": True}) for each in alone))
+    assert "TCP" not in cluster.run("plan").err
+
+
+def test_the_plan_says_how_to_pass_the_pinned_settings_to_an_mpijob_s_ranks(cluster):
+    worker = {"replicas": 2, "template": {"spec": pod_spec({GPU: 8, EFA: 8})}}
+    cluster.write(thing("MPIJob", "own", "kubeflow.org/v2beta1", spec={"mpiReplicaSpecs": {"Worker": worker}}))
+    assert "Give mpirun: -x FI_PROVIDER=efa" in cluster.run("plan").err
+
+
 def test_a_gang_waits_until_all_of_it_fits(cluster):
     cluster.write(job("second", {GPU: 8, EFA: 8}, pods=2), job("third", {GPU: 8, EFA: 8}, pods=2))
     cluster.register(cluster.a)
