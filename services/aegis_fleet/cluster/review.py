@@ -6,7 +6,7 @@ from aegis_fleet.cluster.capacity import demands
 from aegis_fleet.cluster.inventory import Hardware, objection
 from aegis_fleet.cluster.objects import Manifest, table
 from aegis_fleet.cluster.plan import Plan
-from aegis_fleet.cluster.pods import EFA, GPU, SHARED_RDMA, device_pods, in_words, wants_devices
+from aegis_fleet.cluster.pods import EFA, GPU, SHARED_RDMA, amounts, device_pods, in_words, wants_devices
 
 NETWORKS = "k8s.v1.cni.cncf.io/networks"
 _OVER_TCP = "would use TCP, since the nodes have no RDMA. To accept that, check them with `fabric: tcp` in the profile."
@@ -76,7 +76,7 @@ def _doubts(manifest: Manifest, plan: Plan) -> Iterator[str]:
     if any(pods.spec.get("resourceClaims") for pods in groups):
         yield "has resource claims, which the capacity check does not count."
     if manifest.kind == "MPIJob" and not manifest.generated and resource:
-        pinned = plan.placement.environment({resource: 1}, host_network=False)
+        pinned = plan.placement.environment(amounts({resource: 1}), host_network=False)
         flags = " ".join(f"-x {name}={value}" for name, value in pinned.items())
         yield f"starts its ranks through sshd, which drops the pinned settings. Give mpirun: {flags}"
     is_gang = manifest.kind.endswith(("Job", "Set")) and sum(pods.count for pods in groups) > 1
