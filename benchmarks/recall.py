@@ -26,7 +26,7 @@ from aegis_knowledge.library import Library, lesson_list
 SIZES = (10_000, 100_000)
 BATCH = 10_000
 SUBSTRATES = ("sm_89", "sm_90", "sm_100")
-VOCABULARY = [f"says:w{number}" for number in range(60)]
+VOCABULARY = [f"fault:w{number}" for number in range(60)]
 FACTS = 10
 RECALLS = 300
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from aegis.errors import BadInput, Rejected
-from aegis.events import FleetInspected
 from aegis.lessons import NAME_PATTERN, Lesson
 from aegis.settings import load_settings
 from aegis.summaries import plural
@@ -19,6 +18,7 @@ from aegis_cli.terminal import show, tell, text
 from aegis_gateway.desk import Desk
 from aegis_knowledge import files
 from aegis_knowledge.curator import Curator, find, leak_in, witnessed
+from aegis_knowledge.mining.nodes import checks_in
 from aegis_knowledge.scrubbing import scrub_stream
 from aegis_knowledge.scrubbing.scrubber import MAX_CHARACTERS
 
@@ -49,8 +49,8 @@ async def add(curator: Curator, file: Path, prefixes: Sequence[str], names: Sequ
         troubled.append(sightings := await library.sightings(run))
         if all(sighting.healthy for sighting in sightings):
             raise BadInput(f"Run {run} is no evidence: it has no finding, failed check or gain.")
-        events = (record.event for record in await library.store.log.read(run))
-        names = [*names, *(event.subject for event in events if isinstance(event, FleetInspected))]
+        checks = await checks_in(await library.store.log.read(run), library.store.blobs)
+        names = [*names, *(checks[0].hosts if checks else ())]
     drafts = [witnessed(lesson.but(status="candidate", reason=""), troubled) for lesson in lessons]
     for lesson_id in await curator.add(drafts, names):
         print_row(await find(curator.search, lesson_id), as_json)
@@ -77,6 +77,8 @@ async def controls(curator: Curator, name: str | None, prefixes: Sequence[str], 
 
 async def export(curator: Curator, folder: Path, *, verified: bool, as_json: bool) -> None:
     lessons = await curator.library.with_status(["canonical", *["verified"] * verified])
+    withdrawn = await curator.library.with_status(["review", "rejected"])
+    lessons += [lesson for lesson in withdrawn if files.file_of(lesson, folder).exists()]
     for lesson in lessons:
         if leak := leak_in(lesson):
             raise Rejected(f"Nothing was written. Lesson {lesson.id} cannot leave. {leak}")

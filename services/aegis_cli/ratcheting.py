@@ -8,7 +8,7 @@ from pathlib import Path
 from aegis.errors import BadInput
 from aegis.settings import Settings, load_settings
 from aegis.summaries import plural
-from aegis_blue.rules import LAST_RESORT, RULES
+from aegis_blue.rules import RULES
 from aegis_cli.reviewing import open_curator
 from aegis_cli.terminal import show, text
 from aegis_evolver.moves import GENERATORS
@@ -17,7 +17,7 @@ from aegis_knowledge import files
 from aegis_knowledge.curator import find
 from aegis_knowledge.ratchet import Abilities, Ratchet, ratchet
 
-ABILITIES = Abilities(rules={*RULES, *LAST_RESORT}, generators=GENERATORS, checks=CHECKS)
+ABILITIES = Abilities(rules=RULES, generators=GENERATORS, checks=CHECKS)
 
 
 def check(folder: Path | None, *, as_json: bool) -> int:

@@ -100,7 +100,9 @@ def _clean(lesson: Lesson, names: Sequence[str]) -> Lesson:
     if any(scrub(token, names) != token for token in _tokens(lesson)):
         # Scrubbing these would change what the lesson means.
         title = _scrubbed(lesson.title, names)
-        raise BadInput(f"Nothing was added. An axis or a fact of {title!r:.100} holds an address, a name or a key.")
+        raise BadInput(
+            f"Nothing was added. An axis, a fact or an id of {title!r:.100} holds an address, a name or a key."
+        )
     action = Remedy(text=_scrubbed(lesson.action.text, names)) if isinstance(lesson.action, Remedy) else lesson.action
     return lesson.but(title=_scrubbed(lesson.title, names), reason=_scrubbed(lesson.reason, names), action=action)
 
@@ -111,4 +113,6 @@ def _scrubbed(text: str, names: Sequence[str]) -> str:
 
 def _tokens(lesson: Lesson) -> list[str]:
     facts = {*lesson.conditions, *(fact for evidence in lesson.evidence for fact in evidence.facts)}
-    return [lesson.framework, lesson.subject, *sorted(fact.partition(":")[2] for fact in facts)]
+    names = [lesson.framework, lesson.subject, *(name for each in lesson.evidence for name in (each.run, each.event))]
+    names += [str(value) for value in lesson.action.model_dump(include={"rule", "generator"}).values()]
+    return [*names, *sorted(fact.partition(":")[2] for fact in facts)]

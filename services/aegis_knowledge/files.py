@@ -34,9 +34,13 @@ def write_lessons(lessons: Sequence[Lesson], folder: Path) -> None:
             fields = lesson.model_dump(mode="json", exclude_none=True, exclude={"evidence": {"__all__": {"imported"}}})
             fields = {name: value for name, value in fields.items() if value != ""}
             text = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None, width=116)
-            write_atomically(folder / f"{lesson.subject}-{lesson.id}.yaml", text.encode())
+            write_atomically(file_of(lesson, folder), text.encode())
     except OSError as error:
         raise BadInput(f"Cannot write lessons to {folder}: {error.strerror}.") from None
+
+
+def file_of(lesson: Lesson, folder: Path) -> Path:
+    return folder / f"{lesson.subject}-{lesson.id}.yaml"
 
 
 def read_floor(folder: Path) -> int:

@@ -29,12 +29,16 @@ class Learner:
             self._mined(lesson, sighting.evidence)
 
     def add(self, lessons: Iterable[Lesson]) -> None:
-        """The person's wording replaces what was there. Adding never undoes a decision made here."""
+        """Adding never undoes a decision made here. New wording replaces the old, unless only the old was promoted."""
         for lesson in lessons:
             held = self._shelf.get(lesson.id) or lesson
             decided = held if held.status in ("canonical", "review", "rejected") else lesson
-            support, evidence = max(held.support, lesson.support), _together(held.evidence, lesson.evidence)
-            self._settle(lesson.but(status=decided.status, reason=decided.reason, support=support, evidence=evidence))
+            worded = held if held.status == "canonical" != lesson.status else lesson
+            offered = (*held.evidence, *lesson.evidence)
+            # Evidence that does not fire is kept only while there is no other, to say what it lacks.
+            evidence = _together([each for each in offered if lesson.fires_on(each.facts)] or offered)
+            merged = worded.but(support=max(held.support, lesson.support), gain=held.gain or lesson.gain)
+            self._settle(merged.but(status=decided.status, reason=decided.reason, evidence=evidence))
 
     def promote(self, lesson: Lesson) -> None:
         """The event holds the whole lesson, so it stands even if a later Aegis no longer mines it."""
@@ -63,7 +67,8 @@ class Learner:
         held = self._shelf.get(lesson.id) or lesson
         if held.gain and lesson.gain:
             held = held.but(gain=(held.gain * held.support + lesson.gain) / (held.support + 1))
-        held = held.but(support=min(held.support + 1, MAX_SUPPORT), evidence=_together(held.evidence, [evidence]))
+        fired = (each for each in held.evidence if held.fires_on(each.facts))
+        held = held.but(support=min(held.support + 1, MAX_SUPPORT), evidence=_together([*fired, evidence]))
         if isinstance(action := lesson.action, Repair):
             opposite = self._shelf.get(lesson.but(action=action.model_copy(update={"avoid": not action.avoid})).id)
             if opposite and opposite.status in RECALLED:
@@ -84,8 +89,8 @@ class Learner:
             self._shelf.put(lesson if objection.waiting else lesson.but(status="review", reason=objection.reason))
 
 
-def _together(held: Iterable[Evidence], new: Iterable[Evidence]) -> tuple[Evidence, ...]:
+def _together(pieces: Iterable[Evidence]) -> tuple[Evidence, ...]:
     first: dict[str, Evidence] = {}
-    for evidence in (*held, *new):
+    for evidence in pieces:
         first.setdefault(evidence.digest, evidence)
     return tuple(first.values())[:MAX_EVIDENCE]

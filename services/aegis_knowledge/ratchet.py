@@ -7,7 +7,7 @@ from aegis.lessons import Evidence, Lesson, Prior, Query, Remedy, Repair
 from aegis.log import Record
 from aegis.model import Model
 from aegis_knowledge.library import Library
-from aegis_knowledge.verification import unattributed
+from aegis_knowledge.verification import misdirected, unattributed
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _not_actionable(lesson: Lesson, abilities: Abilities) -> str | None:
     checks = [fact.removeprefix("check:") for fact in lesson.trigger if fact.startswith("check:")]
     match lesson.action:
         case Repair(rule=rule) if rule not in abilities.rules:
-            return f"Not actionable. There is no repair rule called {rule!r}."
+            return f"Not actionable. No repair rule that a lesson can move is called {rule!r}."
         case Prior(generator=generator) if generator not in abilities.generators:
             return f"Not actionable. There is no generator called {generator!r}."
         case Remedy() if unknown := [check for check in checks if check not in abilities.checks]:
@@ -76,6 +76,8 @@ async def _is_in_log(library: Library, evidence: Evidence) -> bool:
 
 
 async def _not_retrievable(library: Library, lesson: Lesson) -> str | None:
+    if reason := misdirected(lesson):
+        return f"Not retrievable. {reason}"
     if not await library.search(Query.of(words=lesson.title[:200].rpartition(" ")[0], id_prefix=lesson.id)):
         return "Not retrievable. A search for its title does not find it."
     if lesson.status == "canonical":

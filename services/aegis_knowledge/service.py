@@ -31,6 +31,13 @@ def service(library: Library) -> Service:
         return Recalled(cases=tuple(await library.store.views.witnesses(run.latest(RunRequested), MAX_WITNESSES)))
 
     async def lessons(run: Run, asked: LessonsRequested) -> LessonsRecalled:
+        try:
+            return await recall(run, asked)
+        except AegisError as error:  # Lessons only shorten a run, so it goes on without them.
+            logger.warning("run %s recalls no lessons: %s", run.id, error)
+            return LessonsRecalled(hints=())
+
+    async def recall(run: Run, asked: LessonsRequested) -> LessonsRecalled:
         request, attack = run.latest(RunRequested), latest(run.records, AttackFinished)
         facts = (await Target.read(request.source, asked.gpu, asked.contract, run.blobs)).facts
         if attack:

@@ -10,6 +10,15 @@ from aegis.model import sha256
 from aegis_knowledge.shelf import insert_new
 from aegis_knowledge.tables import ALL_HEALTHY, CONTROLS, HEALTHY_FACTS, HEALTHY_RUNS, POLICY
 
+# For each action, the kinds of fact that hold when a service asks for it, and the one that its trigger must have.
+# A healthy run has no fault and no failed check, so the control set alone would pass a remedy for everything.
+_ASKED_WITH = {
+    "probe": (("source",), "source"),
+    "prior": (("source", "goal"), "goal"),
+    "repair": (("source", "fault", "mechanism", "needs"), "fault"),
+    "remedy": (("check", "status", "says"), "check"),
+}
+
 
 @dataclass(frozen=True)
 class Objection:
@@ -27,13 +36,21 @@ def unattributed(lesson: Lesson) -> str | None:
     return None
 
 
+def misdirected(lesson: Lesson) -> str | None:
+    action = lesson.action.kind
+    (known, needed), kinds = _ASKED_WITH[action], {fact.partition(":")[0] for fact in lesson.trigger}
+    if never := sorted(kinds - {"on", *known}):
+        return f"It could never be recalled: no `{never[0]}:` fact is known when a {action} is asked for."
+    return None if needed in kinds else f"It is too broad: the trigger of a {action} needs a `{needed}:` fact."
+
+
 class Controls:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self.name: str = connection.execute(sa.select(POLICY.c.controls)).scalar_one()
 
     def verify(self, lesson: Lesson) -> Objection | None:
-        if reason := unattributed(lesson):
+        if reason := unattributed(lesson) or misdirected(lesson):
             return Objection(reason)
         if run := self._run_with(lesson.conditions):
             return Objection(f"It is too broad: it fires on run {run}, a healthy one in the control set {self.name!r}.")

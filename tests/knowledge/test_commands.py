@@ -23,7 +23,7 @@ from targets import SMALL, UNMASKED_STORE, double
 
 SECRET = "sk-proj-" + "Zq81mTd0" * 5
 REMEDY = {
-    "title": "Xid 79 on birch-7", "layer": "L7", "substrate": "efa", "framework": "linux", "subject": "xid",
+    "title": "Xid 79 on sequoia", "layer": "L7", "substrate": "efa", "framework": "linux", "subject": "xid",
     "trigger": ["check:xid", "status:fail", "says:79"],
     "action": {"kind": "remedy", "text": f"Reseat the riser of birch-7 (10.4.0.17), with api_key={SECRET}"},
 }  # fmt: skip
@@ -68,6 +68,7 @@ def test_a_remedy_written_by_hand_is_scrubbed_and_recalled_on_its_fabric(tmp_pat
     def check(fabric, name, *errors):
         tree = Tree(fabric)
         tree.live["gpu_errors"] = list(errors)
+        tree.files["proc/sys/kernel/hostname"] = "sequoia"
         save_capture(tree.capture(), tmp_path / name)
         return aegis("node", "check", "--root", tmp_path / name)
 
@@ -78,7 +79,7 @@ def test_a_remedy_written_by_hand_is_scrubbed_and_recalled_on_its_fabric(tmp_pat
     (tmp_path / "lesson.yaml").write_text(yaml.safe_dump(REMEDY | {"status": "canonical"}))
     (lesson,) = aegis("lessons", "add", tmp_path / "lesson.yaml", "--run", failed).lines
     assert (lesson["status"], lesson["evidence"][0]["run"]) == ("verified", failed)
-    for secret in (SECRET, "10.4.0.17", "birch-7"):
+    for secret in (SECRET, "10.4.0.17", "birch-7", "sequoia"):
         assert secret.encode() not in stored(*home.glob("lessons.*"))
     assert SECRET.encode() not in stored(home, *home.glob("blobs/*"))
 
@@ -103,6 +104,19 @@ def test_exported_lessons_import_elsewhere_and_export_the_same(promoted, tmp_pat
     one, two = ({path.name: path.read_text() for path in (tmp_path / name).iterdir()} for name in ("one", "two"))
     assert one == two
     assert aegis("lessons", "ratchet").lines[0]["sound"] == 2
+
+
+def test_a_rejection_reaches_the_folder_that_holds_the_lesson(promoted, tmp_path):
+    aegis("lessons", "export", tmp_path / "team")
+    aegis("lessons", "reject", promoted[0]["id"])
+    for folder, statuses in (("team", {"canonical", "rejected"}), ("new", {"canonical"})):
+        aegis("lessons", "export", tmp_path / folder)
+        assert {lesson.status for lesson in files.read_lessons([tmp_path / folder])} == statuses
+
+
+def test_a_damaged_store_changes_no_verdict(run, tmp_path, home):
+    (home / "lessons.sqlite").write_bytes(b"no database" * 1000)
+    assert run("check", double(tmp_path, UNMASKED_STORE, SMALL)).report.verdict == "defective"
 
 
 def test_the_ratchet_fails_when_evidence_leaves_the_log(promoted, home):
@@ -147,7 +161,7 @@ def test_the_ratchet_fails_a_folder_that_has_lost_something(promoted, tmp_path, 
 
 
 def test_the_ratchet_fails_a_lesson_that_others_crowd_out(tmp_path):
-    lessons = [by_hand("says:a", action=Repair(rule=rule), status="canonical") for rule in list(RULES)[:9]]
+    lessons = [by_hand("fault:a", action=Repair(rule=rule), status="canonical") for rule in list(RULES)[:9]]
     files.write_lessons(lessons, tmp_path / "lessons")
     (fault,) = aegis("lessons", "ratchet", tmp_path / "lessons").lines[0]["faults"]
     assert "Not retrievable" in fault["problem"]
@@ -163,7 +177,7 @@ def test_the_second_scanner_stops_what_the_scrubber_missed(home, tmp_path, monke
     monkeypatch.setattr("aegis_knowledge.curator.scrub", lambda text, names: text)
     with embedded_store(home) as store:
         asyncio.run(Past(store).heal())
-    files.write_lessons([lesson := by_hand("says:a", title="Use AKIA" + "Q7" * 8)], tmp_path / "in")
+    files.write_lessons([lesson := by_hand("source:a", title="Use AKIA" + "Q7" * 8)], tmp_path / "in")
     assert aegis("lessons", "import", tmp_path / "in").lines[0]["status"] == "verified"
     for command in (["promote", lesson.id], ["export", tmp_path / "out", "--verified"]):
         done = aegis("lessons", *command)
@@ -178,6 +192,8 @@ def test_the_second_scanner_stops_what_the_scrubber_missed(home, tmp_path, monke
         ({"trigger": ["colour:red"]}, "trigger[0]"),
         ({"layer": "L11"}, "layer"),
         ({"trigger": ["says:10.4.0.17"]}, "holds an address"),
+        ({"action": {"kind": "repair", "rule": "10.4.0.17"}}, "holds an address"),
+        ({"evidence": [{"run": "ip-10-4-0-17", "event": "a", "digest": "0" * 64, "facts": []}]}, "holds an address"),
         ({"title": "x" * 2001}, "title"),
     ],
 )

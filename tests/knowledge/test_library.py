@@ -133,6 +133,9 @@ async def test_a_lesson_waits_until_there_is_a_healthy_run_to_hold_it_to(library
     [
         (by_hand("source:elementwise"), "too broad"),
         (by_hand("check:hugepages", substrate="any", action=Remedy(text="Reboot.")), "too broad"),
+        (by_hand("status:fail", substrate="any", action=Remedy(text="Reboot.")), "needs a `check:` fact"),
+        (by_hand("needs:sizes", action=Repair(rule="masks")), "needs a `fault:` fact"),
+        (by_hand("fault:oob-write"), "could never be recalled"),
         (by_hand(HAZARD, facts=("on:sm_89", HAZARD)), "lacks on:sm_90"),
         (by_hand(HAZARD, evidence=()), "no evidence"),
     ],
@@ -147,6 +150,22 @@ async def test_a_lesson_that_fails_verification_is_neither_recalled_nor_promoted
     assert await recalled(library, *lesson.conditions) == []
     with pytest.raises(Rejected, match=reason):
         await curator.promote(lesson.id)
+
+
+async def test_evidence_that_does_not_fire_gives_way_to_evidence_that_does(library, past, curator):
+    await past.check(DOUBLE)
+    right = by_hand(HAZARD)
+    astray = right.evidence[0].model_copy(update={"digest": "1" * 64, "facts": ("on:sm_89", HAZARD)})
+    for evidence, status in [(astray, "candidate"), (right.evidence[0], "verified"), (astray, "verified")]:
+        await curator.add([right.but(evidence=(evidence,))])
+        assert (await one(library)).status == status
+
+
+async def test_adding_changes_neither_the_promoted_wording_nor_the_measured_gain(library, past, curator):
+    await past.tune("warps", 1.8)
+    promoted = await curator.promote((await one(library)).id)
+    await curator.add([promoted.but(title="Unreviewed", status="candidate", gain=None)])
+    assert await one(library) == promoted
 
 
 async def test_a_counter_example_sends_a_lesson_to_review_until_a_person_decides(library, past, curator):
@@ -179,11 +198,11 @@ async def test_only_healthy_runs_are_controls(past, curator):
 
 async def test_recall_gives_the_best_few_of_those_that_fire(library, past, curator):
     await past.check(DOUBLE)
-    lessons = [by_hand("says:a", action=Repair(rule=f"r{n}"), support=n) for n in range(20)]
-    lessons += [by_hand("says:a", "says:c", action=Repair(rule="narrow")), by_hand("says:a", "says:z")]
+    lessons = [by_hand("fault:a", action=Repair(rule=f"r{n}"), support=n) for n in range(20)]
+    lessons += [by_hand("fault:a", "fault:c", action=Repair(rule="narrow")), by_hand("source:a", "source:z")]
     await curator.add(lessons)
     await curator.promote(lessons[0].id)
-    rules = [action.rule for action in await recalled(library, "on:sm_90", "says:a", "says:b", "says:c")]
+    rules = [action.rule for action in await recalled(library, "on:sm_90", "fault:a", "fault:b", "fault:c")]
     assert rules == ["r0", "narrow", *(f"r{n}" for n in range(19, 0, -1))][:MAX_RECALLED]
 
 
