@@ -58,16 +58,13 @@ def survey_hosts(inventory: Inventory, journal: Journal) -> Survey:
 
 def _capture(name: str, host: Host) -> Capture:
     """What a job would inherit is read as the user who logs in, since sudo has its own environment and limits."""
-    node = transport.call(name, host, "survey", {})
     if host.sudo:
-        login = transport.call(name, host, "survey", {"inherited_only": True}, privileged=False)
-        live, unread = node["live"], node["live"]["unread"]
-        for part in login["read"]:
-            live.pop(part, None)
-            unread.pop(part, None)
-        live |= login["live"] | {"unread": unread | login["live"]["unread"]}
-        node["files"] |= login["files"]
-    return Capture.model_validate(node)
+        (machine,) = transport.call(name, host, "survey", {"parts": ["machine"]})
+        (login,) = transport.call(name, host, "survey", {"parts": ["login"]}, privileged=False)
+    else:
+        machine, login = transport.call(name, host, "survey", {"parts": ["machine", "login"]})
+    live = machine["live"] | login["live"] | {"unread": machine["live"]["unread"] | login["live"]["unread"]}
+    return Capture.model_validate(machine | {"files": machine["files"] | login["files"], "live": live})
 
 
 def rail_addresses(name: str, inventory: Inventory, facts: Facts) -> list[str | None]:

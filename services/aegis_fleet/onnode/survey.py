@@ -38,16 +38,23 @@ class Unread(Exception):
     pass
 
 
-def answer(inherited_only: bool = False) -> dict[str, Any]:
-    inherited: dict[str, Callable[[], object]] = {  # by a job, from the user who starts it
+def answer(parts: list[str]) -> list[dict[str, Any]]:
+    return [{"machine": _machine, "login": _login}[part]() for part in parts]
+
+
+def _login() -> dict[str, Any]:
+    """What a job inherits from the user who starts it."""
+    readers: dict[str, Callable[[], object]] = {
         "libraries": _libraries,
         "providers": lambda: run("fi_info", "-p", "efa", "-t", "FI_EP_RDM", may_fail=True),
         "torch_cuda": _torch_cuda,
         "device_files": lambda: {path.name: _opens(path) for path in Path("/dev/infiniband").glob("uverbs*")},
         "environment": _environment,
     }
-    if inherited_only:
-        return {"files": read_files(ROOT, ("proc/self/limits",)), "live": _read(inherited), "read": list(inherited)}
+    return {"files": read_files(ROOT, ("proc/self/limits",)), "live": _read(readers)}
+
+
+def _machine() -> dict[str, Any]:
     before, start = read_files(ROOT, COUNTERS), time.monotonic()
     readers: dict[str, Callable[[], object]] = {
         "nvml": _nvml,
@@ -61,7 +68,7 @@ def answer(inherited_only: bool = False) -> dict[str, Any]:
         "fabric_manager": _fabric_manager,
         "acs": lambda: {path.parent.name: _acs(path) for path in (ROOT / PCI).glob("*/config")},
     }
-    live = {"counters_before": before, **_read({**readers, **inherited})}
+    live = {"counters_before": before, **_read(readers)}
     if before:
         time.sleep(max(0.0, start + COUNTER_SECONDS - time.monotonic()))
     return {**read_tree(ROOT), "live": live}
