@@ -34,9 +34,7 @@ class Learner:
             held = self._shelf.get(lesson.id) or lesson
             decided = held if held.status in ("canonical", "review", "rejected") else lesson
             worded = held if held.status == "canonical" != lesson.status else lesson
-            offered = (*held.evidence, *lesson.evidence)
-            # Evidence that does not fire is kept only while there is no other, to say what it lacks.
-            evidence = _together([each for each in offered if lesson.fires_on(each.facts)] or offered)
+            evidence = _together(held, lesson.evidence)
             merged = worded.but(support=max(held.support, lesson.support), gain=held.gain or lesson.gain)
             self._settle(merged.but(status=decided.status, reason=decided.reason, evidence=evidence))
 
@@ -67,8 +65,7 @@ class Learner:
         held = self._shelf.get(lesson.id) or lesson
         if held.gain and lesson.gain:
             held = held.but(gain=(held.gain * held.support + lesson.gain) / (held.support + 1))
-        fired = (each for each in held.evidence if held.fires_on(each.facts))
-        held = held.but(support=min(held.support + 1, MAX_SUPPORT), evidence=_together([*fired, evidence]))
+        held = held.but(support=min(held.support + 1, MAX_SUPPORT), evidence=_together(held, [evidence]))
         if isinstance(action := lesson.action, Repair):
             opposite = self._shelf.get(lesson.but(action=action.model_copy(update={"avoid": not action.avoid})).id)
             if opposite and opposite.status in RECALLED:
@@ -89,8 +86,10 @@ class Learner:
             self._shelf.put(lesson if objection.waiting else lesson.but(status="review", reason=objection.reason))
 
 
-def _together(pieces: Iterable[Evidence]) -> tuple[Evidence, ...]:
+def _together(held: Lesson, new: Iterable[Evidence]) -> tuple[Evidence, ...]:
+    """Evidence that does not fire is kept only while there is no other, to say what it lacks."""
+    offered = (*held.evidence, *new)
     first: dict[str, Evidence] = {}
-    for evidence in pieces:
+    for evidence in [each for each in offered if held.fires_on(each.facts)] or offered:
         first.setdefault(evidence.digest, evidence)
     return tuple(first.values())[:MAX_EVIDENCE]
