@@ -1,0 +1,1 @@
+"""What the cockpit draws of a run: the fault, the die, the patch and its speed."""

@@ -1,0 +1,5 @@
+"""The panels' calls, each under `/api/runs/{run}`."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

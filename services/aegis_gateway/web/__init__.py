@@ -1,0 +1,1 @@
+"""The cockpit's server: its JSON calls, its event stream and its page."""

@@ -1,0 +1,3 @@
+import type { Panel } from "../run/panel";
+
+export const PANELS: Panel[] = [];
