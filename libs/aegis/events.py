@@ -162,6 +162,7 @@ class AttackFinished(Event):
     landmarks: tuple[int, ...] = ()
     configs: int = 1
     effort: int = 1
+    closeups: Digest | None = Field(default=None, exclude_if=operator.not_)  # a `Dissected`
 
     @property
     def is_clean(self) -> bool:
@@ -171,7 +172,7 @@ class AttackFinished(Event):
         return Terrain(contract, self.landmarks, self.configs, self.effort)
 
     def blobs(self) -> Iterable[str]:
-        return (self.outcomes,)
+        return filter(None, (self.outcomes, self.closeups))
 
 
 class PatchProposed(Event):
@@ -208,9 +209,10 @@ class PatchVerified(Event):
     seed: int | None = None  # from which the fresh cases were drawn
     inspection: Digest | None = None  # an `Inspection`: the source and the compiled code, before and after
     confirmation: tuple[Confirmed, ...] = Field(default=(), exclude_if=operator.not_)  # of a tune's winner
+    closeups: Digest | None = Field(default=None, exclude_if=operator.not_)  # red's subjects, as the patch runs them
 
     def blobs(self) -> Iterable[str]:
-        return filter(None, (self.patch, self.evidence, self.inspection))
+        return filter(None, (self.patch, self.evidence, self.inspection, self.closeups))
 
 
 class HealAbandoned(Event):

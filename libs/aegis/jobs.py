@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from aegis.cases import Case, Contract
+from aegis.closeups import Closeup, Subject
 from aegis.hardware import Gpu
 from aegis.inspection import Build, Version
 from aegis.model import Model
@@ -132,6 +133,18 @@ class Inspected(Model):
     version: Version
 
 
+class Dissect(Model):
+    """Run each subject's case again, and keep its access whole. On a GPU, also ask where its offenders run."""
+
+    job: Literal["dissect"] = "dissect"
+    subjects: tuple[Subject, ...]
+    source: Source | None = None
+
+
+class Dissected(Model):
+    closeups: tuple[Closeup, ...]
+
+
 class Weigh(Model):
     """Follow each case as far as its launches, and compile those for the run's architecture."""
 
@@ -172,6 +185,7 @@ class Time(Model):
 class Lap(Model):
     microseconds: tuple[float, ...] = ()  # one a round; empty if the arm could not run
     bytes_moved: int = 0
+    flops: dict[str, int] | None = None  # counted for a reference arm alone
     agrees: bool | None = None  # with the reference arm of the same case, if there is one
     note: str = ""
 
@@ -181,10 +195,21 @@ class Timed(Model):
 
 
 # The jobs that need the run's target.
-Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Weigh | Time
+Work = Describe | Fetch | Execute | Screen | Compile | Prove | Challenge | Inspect | Dissect | Weigh | Time
 Job = Annotated[Survey | Work, Field(discriminator="job")]
 Answer = (
-    Surveyed | Described | Fetched | Executed | Screened | Built | Proved | Challenged | Inspected | Weighed | Timed
+    Surveyed
+    | Described
+    | Fetched
+    | Executed
+    | Screened
+    | Built
+    | Proved
+    | Challenged
+    | Inspected
+    | Dissected
+    | Weighed
+    | Timed
 )
 
 
@@ -199,7 +224,7 @@ def sources_of(job: Job) -> list[Source]:
             return list(job.sources)
         case Time():
             return [arm.source for arm in job.arms if arm.source]
-        case Execute() | Compile() | Prove() | Inspect() | Weigh() if job.source:
+        case Execute() | Compile() | Prove() | Inspect() | Dissect() | Weigh() if job.source:
             return [job.source]
     return []
 

@@ -1,9 +1,13 @@
 """Choosing what to time, and turning paired rounds into ratios with intervals."""
 
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 from random import Random
+from typing import Literal
+
+from pydantic import Field
 
 from aegis.cases import Case, Contract, Dims, volume
 from aegis.hardware import Gpu
@@ -12,6 +16,8 @@ from aegis.model import Model
 # Tensors this many times the L2 cache are timed against memory, not against the cache or the launch.
 L2_MULTIPLE = 2
 RESAMPLES = 2000
+
+Contestant = Literal["original", "patch", "pytorch"]
 
 
 class Ratio(Model):
@@ -31,6 +37,10 @@ class Row(Model):
     patch_over_pytorch: Ratio | None
     baseline: Dims
     bandwidth_share: float  # of the hardware's stated bandwidth, counting each input and output once
+    # Left out when absent, so that a stored benchmark reads back as it was signed.
+    intervals_us: dict[Contestant, tuple[float, float]] = Field(default_factory=dict, exclude_if=operator.not_)
+    bytes_moved: int | None = Field(default=None, exclude_if=operator.not_)  # each input and output once
+    flops: dict[str, int] | None = Field(default=None, exclude_if=lambda flops: flops is None)  # of the reference
 
 
 class Benchmark(Model):
@@ -44,10 +54,16 @@ def paired_ratio(top: Sequence[float], bottom: Sequence[float], scale: float = 1
     if not top or len(top) != len(bottom):
         return None
     ratios = [scale * a / b for a, b in zip(top, bottom, strict=True)]
+    low, high = median_interval(ratios)
+    return Ratio(value=statistics.median(ratios), low=low, high=high)
+
+
+def median_interval(samples: Sequence[float]) -> tuple[float, float]:
+    """At 95%, by the bootstrap."""
     rng = Random(0)
-    medians = sorted(statistics.median(rng.choices(ratios, k=len(ratios))) for _ in range(RESAMPLES))
+    medians = sorted(statistics.median(rng.choices(samples, k=len(samples))) for _ in range(RESAMPLES))
     tail = RESAMPLES // 40
-    return Ratio(value=statistics.median(ratios), low=medians[tail], high=medians[-tail - 1])
+    return medians[tail], medians[-tail - 1]
 
 
 def bench_cases(contract: Contract, gpu: Gpu) -> list[tuple[Case, Case]]:

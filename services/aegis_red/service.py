@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from aegis import findings, sources
+from aegis import dissecting, findings, sources
 from aegis.cases import MAX_EFFORT, Case, Contract
 from aegis.coverage import coverage
 from aegis.errors import CannotCheck
@@ -63,7 +63,9 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     if runnable and (council := await Council.convene(run, provider)):
         await _consult(run, council, campaign, terrain, witnesses)
 
-    found = [await campaign.explain(terrain, finding, brief.device) for finding in await _causes(campaign, terrain)]
+    causes = await _causes(campaign, terrain)
+    closeups = await dissecting.of_faults(run, causes, campaign.attacks)  # while the worker is warm: a trap ends it
+    found = [await campaign.explain(terrain, finding, brief.device) for finding in causes]
     covered = coverage(campaign.attacks, proofs)
     return AttackFinished(
         findings=tuple(found),
@@ -72,6 +74,7 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
         landmarks=terrain.landmarks,
         configs=configs,
         effort=effort,
+        closeups=closeups,
     )
 
 

@@ -6,14 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aegis.closeups import ThreadLayout
+from aegis.observations import Site
 from aegis_sandbox.floats import Array
 
 SECTOR_BYTES = 32
 # A few bytes that straddle two sectors are no scatter.
 LEAST_SECTORS = 4
-_VERBS = {"tt.load": "load", "ttg.async_copy_global_to_local": "load", "tt.store": "store", "tt.atomic_rmw": "atomic"}
+_VERBS = {
+    "tt.load": "load",
+    "ttg.async_copy_global_to_local": "load",
+    "tt.store": "store",
+    "tt.atomic_rmw": "atomic",
+    "tt.atomic_cas": "atomic",
+}
 _ACCESS = re.compile(rf"({'|'.join(_VERBS)}) .*?tensor<([\dx]+)x!tt\.ptr<\w+>, (#\w+)>.* loc\((#loc\d*)\)$", re.M)
-_BLOCKED = re.compile(r"^(#\w+) = #ttg\.blocked<\{sizePerThread = \[(.*?)\], threadsPerWarp = \[(.*?)\]", re.M)
+_BLOCKED = re.compile(
+    r"^(#\w+) = #ttg\.blocked<\{sizePerThread = \[(.*?)\], threadsPerWarp = \[(.*?)\], warpsPerCTA = \[(.*?)\], "
+    r"order = \[(.*?)\]",
+    re.M,
+)
 _LOCATION = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.M)
 
 
@@ -21,29 +33,41 @@ class Spread(NamedTuple):
     verb: str
     line: int
     shape: tuple[int, ...]
-    warp: tuple[int, ...]  # the corner of the block that the first warp accesses at once
+    layout: ThreadLayout
 
 
 def spreads(ttgir: str) -> Iterator[Spread]:
     """One for each access to a block of pointers. A descriptor's copies have no lanes."""
     locations = dict(_LOCATION.findall(ttgir))
-    warps = {
-        name: tuple(int(a) * int(b) for a, b in zip(each.split(","), threads.split(","), strict=True))
-        for name, each, threads in _BLOCKED.findall(ttgir)
+    layouts = {
+        name: ThreadLayout(
+            per_thread=_numbers(each), threads=_numbers(lanes), warps=_numbers(warps), order=_numbers(axes)
+        )
+        for name, each, lanes, warps, axes in _BLOCKED.findall(ttgir)
     }
     for operation, shape, layout, location in _ACCESS.findall(ttgir):
-        if layout in warps:
-            yield Spread(
-                _VERBS[operation], _line(locations, location), tuple(map(int, shape.split("x"))), warps[layout]
-            )
+        if layout in layouts:
+            yield Spread(_VERBS[operation], _line(locations, location), _numbers(shape), layouts[layout])
+
+
+def spreads_at(ttgir: str, site: Site, verb: str, shape: tuple[int, ...]) -> Iterator[Spread]:
+    """Those that one access in the source was compiled to."""
+    for spread in spreads(ttgir):
+        if (spread.verb, spread.shape) == (verb, shape) and site.line <= spread.line <= site.end_line:
+            yield spread
 
 
 def scatter(spread: Spread, addresses: Array, active: Array, width: int) -> tuple[int, int] | None:
     """The sectors that the warp touches and those that it needs, if that is at least twice as many."""
-    corner = tuple(slice(size) for size in spread.warp)
+    # What the first warp accesses at once.
+    corner = tuple(slice(a * b) for a, b in zip(spread.layout.per_thread, spread.layout.threads, strict=True))
     touched = np.unique(addresses[corner][active[corner]])
     sectors, needed = np.unique(touched // SECTOR_BYTES).size, -(-touched.size * width // SECTOR_BYTES)
     return (sectors, needed) if sectors >= max(2 * needed, LEAST_SECTORS) else None
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def _line(locations: dict[str, str], name: str) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from aegis.cases import MAX_EFFORT, Case, Contract, volume
+from aegis.closeups import Subject
 from aegis.observations import UNMASKED, Compiled, Device, Outcome
 from aegis.sampling import fit
 from aegis_sandbox.diagnosis import Examination
@@ -17,6 +18,7 @@ from aegis_sandbox.messages import (
     Listing,
     Prepare,
     Prepared,
+    RollCall,
 )
 from aegis_sandbox.referee import Referee
 
@@ -41,6 +43,8 @@ class Lane:
     futile: Counter[str]  # the reasons for skipping that more effort did not remove
     thorough: bool = True  # whether a gap in a sampled case is worth a second run, with more effort
     lists: bool = False  # whether each call comes back with its compiled code
+    subject: Subject | None = None  # or with a close-up of this
+    roll_call: RollCall | None = None  # or with the SMs that ran these programs
 
     def run(self, case: Case) -> Outcome:
         """Raises Trouble if a worker cannot answer."""
@@ -90,6 +94,10 @@ class Lane:
         inputs, called, _ = self._call(case)
         return self._outcome(inputs, called), called.listing
 
+    def call(self, case: Case, guard: Guard | None = None) -> Called:
+        """Nothing is judged."""
+        return self._call(case, guard=guard)[1]
+
     def _call(
         self, case: Case, *, guard: Guard | None = None, build: bool = False
     ) -> tuple[_Inputs, Called, list[bytearray]]:
@@ -133,8 +141,10 @@ class Lane:
             guard=guard,
             build=build,
             listing=self.lists,
+            subject=self.subject,
+            roll_call=self.roll_call,
         )
-        patience = max(inputs.case.effort // MAX_EFFORT, LISTING_PATIENCE if self.lists else 1)
+        patience = max(inputs.case.effort // MAX_EFFORT, LISTING_PATIENCE if self.lists or self.subject else 1)
         called, buffers = self.candidate.ask("`candidate`", call, Called, inputs.buffers, patience)
         if called.spent:
             self.candidate.stop()

@@ -3,15 +3,16 @@
 from typing import Any, Literal
 
 from aegis.cases import Case, Contract
+from aegis.closeups import Closeup, Roll, Subject
 from aegis.hardware import Gpu
 from aegis.inspection import Build, Version
 from aegis.model import Model
-from aegis.observations import Access, Compiled, Deed, Launch, Outcome, Site, Symptom
+from aegis.observations import Access, Compiled, Deed, Launch, Outcome, Program, Site, Symptom
 from aegis.proofs import Claim, Proof
 from aegis.sources import Installed
 
-Role = Literal["reference", "cpu", "cuda", "timer", "prover", "reader", "inspector", "profiler"]
-GPU_ROLES = ("cuda", "timer", "profiler")
+Role = Literal["reference", "cpu", "cuda", "timer", "prover", "reader", "inspector", "profiler", "roll"]
+GPU_ROLES = ("cuda", "timer", "profiler", "roll")
 Guard = Literal["end", "start"]
 
 MESSAGES: dict[str, type["Message"]] = {}
@@ -135,6 +136,15 @@ class Impersonated(Message):
     results: dict[str, tuple[Result, ...]]
 
 
+class RollCall(Model):
+    """Which SMs run these programs, in one launch of a call?"""
+
+    kernel: str
+    launch: int
+    grid: Program
+    programs: tuple[Program, ...]
+
+
 class Call(Message):
     """Run the candidate. With no arguments, it makes its own: hollow on a CPU, and real on a GPU."""
 
@@ -145,6 +155,8 @@ class Call(Message):
     guard: Guard | None = None
     build: bool = False  # compile what it launches, all the way
     listing: bool = False  # and likewise, to describe
+    subject: Subject | None = None  # whose access the interpreter is to keep
+    roll_call: RollCall | None = None
 
 
 class Listing(Model):
@@ -173,6 +185,8 @@ class Called(Message):
     spent: bool = False  # the worker must be replaced: its CUDA context is poisoned, or it kept an unfinished tensor
     kernels: tuple[Compiled, ...] = ()
     listing: Listing = Listing()
+    closeup: Closeup | None = None
+    roll: Roll | None = None
 
 
 class Blame(Message):
@@ -236,6 +250,7 @@ class Warm(Message):
 class Warmed(Message):
     bytes_moved: int
     input_seconds: float
+    flops: dict[str, int] | None = None
 
 
 class Clock(Message):

@@ -1,4 +1,4 @@
-"""Reading PTX: its global accesses, and which of its branches may split a warp."""
+"""PTX as text: its global accesses, which of its branches may split a warp, and a prologue that reports the SM."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,6 +16,28 @@ _PER_THREAD_REGISTERS = ("%tid", "%laneid", "%warpid")
 # Each thread gets a result of its own, whatever the operands.
 _PER_THREAD_RESULTS = ("atom", "elect", "ldmatrix", "mma", "wgmma", "tcgen05.ld", "ld.local")
 _WITHOUT_RESULT = ("bra", "bar", "nanosleep")
+_ENTRY = re.compile(r"^[^/\n]*\.entry\s[^{]*\{", re.M)
+# Every thread reports, and waits until the host can see that, so no program can trap unreported.
+_REPORT_SM = """
+{{
+.reg .pred %roll_fits;
+.reg .b32 %roll_x, %roll_y, %roll_z, %roll_size, %roll_sm;
+.reg .b64 %roll_at, %roll_wide;
+mov.u32 %roll_x, %ctaid.x;
+mov.u32 %roll_y, %ctaid.y;
+mov.u32 %roll_z, %ctaid.z;
+mov.u32 %roll_size, %nctaid.y;
+mad.lo.u32 %roll_y, %roll_z, %roll_size, %roll_y;
+mov.u32 %roll_size, %nctaid.x;
+cvt.u64.u32 %roll_wide, %roll_x;
+mad.wide.u32 %roll_at, %roll_y, %roll_size, %roll_wide;
+setp.lt.u64 %roll_fits, %roll_at, {slots};
+mad.lo.u64 %roll_at, %roll_at, 2, {table};
+mov.u32 %roll_sm, %smid;
+add.u32 %roll_sm, %roll_sm, 1;
+@%roll_fits st.volatile.global.u16 [%roll_at], %roll_sm;
+membar.sys;
+}}"""
 
 
 class _Instruction(NamedTuple):
@@ -28,6 +50,11 @@ def without_debug_information(ptx: str) -> str:
     """It holds the sandbox's paths, and changes wherever a line moves."""
     lines = (line.partition("//")[0].rstrip() for line in re.split(r"\n\s*\.section\s+\.debug", ptx)[0].splitlines())
     return "".join(f"{line}\n" for line in lines if not _DEBUG_LINE.match(line))
+
+
+def reporting_sm(ptx: str, table: int, slots: int) -> str:
+    """Each program first writes its SM's id plus one to its own 16 bits at the address `table`, x running fastest."""
+    return _ENTRY.sub(lambda entry: entry[0] + _REPORT_SM.format(table=table, slots=slots), ptx)
 
 
 def count(ptx: str) -> Instructions:

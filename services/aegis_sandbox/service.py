@@ -13,6 +13,7 @@ from aegis.jobs import (
     Compile,
     Describe,
     Described,
+    Dissect,
     Execute,
     Fetch,
     Fetched,
@@ -32,6 +33,7 @@ from aegis.runtime import Run, Service
 from aegis.settings import Settings
 from aegis_sandbox import wire
 from aegis_sandbox.challenge import challenge
+from aegis_sandbox.dissection import dissect
 from aegis_sandbox.inspecting import inspect
 from aegis_sandbox.jail import ForkServer, Limits
 from aegis_sandbox.link import GPU_EXTRA_BYTES, Jail
@@ -167,6 +169,8 @@ def _perform(workshop: Workshop, job: Work) -> Answer:
             return challenge(workshop, job)
         case Inspect():
             return inspect(workshop, job)
+        case Dissect():
+            return dissect(workshop, job)
         case Weigh():
             return weigh(workshop, job)
         case Time():

@@ -39,7 +39,8 @@ class _Runner:
             return Lap(note=self.note)
         error, size = np.sum(self.squares, axis=0) if self.squares else (0.0, 0.0)
         agrees = bool(error <= AGREEMENT**2 * size) if self.squares else None
-        return Lap(microseconds=tuple(self.times), bytes_moved=self.warmed.bytes_moved, agrees=agrees)
+        warmed = self.warmed
+        return Lap(microseconds=tuple(self.times), bytes_moved=warmed.bytes_moved, flops=warmed.flops, agrees=agrees)
 
 
 def time_arms(workshop: Workshop, job: Time) -> Timed:

@@ -6,7 +6,7 @@ In a tune it also answers the evolver: it checks and times variants, and takes a
 
 from random import Random
 
-from aegis import sources
+from aegis import dissecting, sources
 from aegis.coverage import coverage
 from aegis.errors import CannotCheck
 from aegis.events import (
@@ -109,6 +109,7 @@ async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
     case = evidence.telling_case(preferred, attack.findings, gate.outcomes)
     faulty = [finding.symptom.kernel for finding in attack.findings]
     inspection = await evidence.inspect(run, proposal.source, (before, after), case, faulty)
+    closeups = await dissecting.of_patch(run, attack, proposal.source)
     placement = sources.Placement.of(proposal.source, request.source, request.path)
     return PatchVerified(
         proposal=proposal,
@@ -119,4 +120,5 @@ async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
         benchmark=benchmark,
         seed=seed,
         inspection=await run.blobs.put(inspection.model_dump_json().encode()),
+        closeups=closeups,
     )

@@ -8,7 +8,7 @@ from aegis.events import Briefed
 from aegis.jobs import Arm, Execute, Executed, Lap, Time, Timed
 from aegis.runtime import Run
 from aegis.sources import Source
-from aegis.timing import Benchmark, Row, bench_cases, paired_ratio
+from aegis.timing import Benchmark, Contestant, Row, bench_cases, median_interval, paired_ratio
 from aegis.variants import realigned, timed_cases
 
 ROUNDS = 30
@@ -71,6 +71,7 @@ def _row(brief: Briefed, cases: list[Case], position: int, laps: dict[tuple[str,
     original, baseline = (laps.get(("original", at), Lap()) for at in (position, 0))
     patch_us = statistics.median(patch.microseconds)
     right = bool(original.microseconds) and original.agrees is not False
+    timed: dict[Contestant, Lap] = {"original": original if right else Lap(), "patch": patch, "pytorch": pytorch}
     return Row(
         dims=cases[position].dims,
         original_us=statistics.median(original.microseconds) if right else None,
@@ -82,4 +83,7 @@ def _row(brief: Briefed, cases: list[Case], position: int, laps: dict[tuple[str,
         patch_over_pytorch=paired_ratio(patch.microseconds, pytorch.microseconds),
         baseline=cases[0].dims,
         bandwidth_share=patch.bytes_moved / (patch_us * 1e-6) / brief.gpu.bandwidth_bytes_per_s,
+        intervals_us={name: median_interval(lap.microseconds) for name, lap in timed.items() if lap.microseconds},
+        bytes_moved=patch.bytes_moved,
+        flops=pytorch.flops,
     )

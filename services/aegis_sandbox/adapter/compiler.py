@@ -16,7 +16,7 @@ from aegis.observations import Site, Symptom
 from aegis_sandbox.adapter.sites import definition_of, kernel_site, line_site
 
 # The front end finds type errors in milliseconds; shared memory is known at "llir"; "cubin" runs ptxas.
-Depth = Literal["source", "ttir", "llir", "cubin"]
+Depth = Literal["source", "ttir", "ttgir", "llir", "cubin"]
 WARP_THREADS = 32
 
 
@@ -63,6 +63,14 @@ def build(kernel: Specialisation, capability: int, depth: Depth) -> Product:
 
 def ttir_of(kernel: Specialisation, capability: int) -> str:
     return str(lower(kernel, capability, "ttir")[0].str())
+
+
+def ttgir_of(kernel: Specialisation, capability: int) -> str:
+    return str(lower(kernel, capability, "ttgir")[0].str())
+
+
+def assemble(ptx: str, kernel: Specialisation, capability: int) -> bytes:
+    return bytes(backend_for(capability).make_cubin(ptx, {}, kernel.options, capability))
 
 
 def lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, dict[str, Any], str]:

@@ -32,6 +32,7 @@ class Interpreter:
     def __init__(self, gpu: Gpu, whole: type[Builder] = Builder) -> None:
         self.gpu = gpu
         self.kernels: list[Specialisation] = []  # those of the call in hand
+        self.grids: list[Program] = []
         backend = compiler.backend_for(gpu.capability)
         options = backend.parse_options({"sanitize_overflow": False})
         codegen = backend.get_codegen_implementation(options)
@@ -44,7 +45,7 @@ class Interpreter:
         self._products: dict[Hashable, Product] = {}
 
     def begin(self, call: Call, memory: Memory) -> None:
-        self.call, self.memory, self.used_tf32, self.kernels = call, memory, False, []
+        self.call, self.memory, self.used_tf32, self.kernels, self.grids = call, memory, False, [], []
 
     def prepare(self, kernel: Specialisation, compile_for_real: Callable[[], Any]) -> Any:
         # Wrappers read these to work out an occupancy, on which no result may depend.
@@ -56,6 +57,7 @@ class Interpreter:
     def launch(self, kernel: Specialisation, grid: Program, args: Sequence[Any], go: Callable[[], None]) -> None:
         check_grid(kernel, grid, self.gpu)
         self.kernels.append(kernel)
+        self.grids.append(grid)
         memory, language = self.memory, self._languages[self.memory.traced]
         builder = language.builder
         builder.memory, builder.grid, builder.used_tf32, builder.dot_bytes = memory, grid, False, 0

@@ -50,6 +50,8 @@ class Memory:
         self.guessing = False  # this program took a branch on a guessed value
         self.wrap: Site | None = None  # where the offsets of the access in hand wrapped
         self.mask_guessed = False
+        # If it is traced and its addresses are known: its mask, and those addresses had nothing wrapped.
+        self.wanted: tuple[Array, Array | None] | None = None
         self._clock = 0
         self._ordering = Ordering()
 

@@ -19,7 +19,7 @@ from aegis_sandbox.worker import libraries
 from aegis_sandbox.worker.candidate import InterpretedCandidate
 from aegis_sandbox.worker.failures import explain, is_out_of_memory
 from aegis_sandbox.worker.inspector import Inspector
-from aegis_sandbox.worker.on_gpu import GpuCandidate, probe
+from aegis_sandbox.worker.on_gpu import GpuCandidate, RollCandidate, probe
 from aegis_sandbox.worker.reader import Reader
 from aegis_sandbox.worker.reference import Reference
 from aegis_sandbox.worker.target import Target
@@ -90,6 +90,8 @@ def _load(request: Load, buffers: list[bytearray], scratch: Path) -> tuple[Role,
             return Reasoner(target, request.gpu), Loaded()
         case "cuda":
             return GpuCandidate(target, request.gpu), Loaded()
+        case "roll":
+            return RollCandidate(target, request.gpu), Loaded()
         case "timer":
             return Timer(target(), request.gpu), Loaded()
         case "inspector":

@@ -21,11 +21,13 @@ from aegis_sandbox.adapter.stand_in import OnCuda
 from aegis_sandbox.messages import Blame, Blamed, Call, Called, Listing, Message
 from aegis_sandbox.monitor.blame import blame
 from aegis_sandbox.monitor.guards import GuardedMemory
+from aegis_sandbox.monitor.magnifier import Magnifier
 from aegis_sandbox.monitor.memory import NOWHERE, Memory, Moment
 from aegis_sandbox.monitor.regions import Rows
 from aegis_sandbox.monitor.signals import Fatal, NeedsGpu, TooCostly, Unaddressable, Unsupported
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import failures, tensors
+from aegis_sandbox.worker.closeup import closeup
 from aegis_sandbox.worker.invoke import invoke
 from aegis_sandbox.worker.target import Target
 
@@ -154,9 +156,7 @@ class InterpretedCandidate(Candidate):
         return Called(status="skipped", note=note, spent=spent), ()
 
     def run(self, request: Call, buffers: list[bytearray]) -> None:
-        case, sampled = request.case, request.arguments is None
-        work, elements = WORK_LIMIT * case.effort, tensors.element_limit(case)
-        memory = GuardedMemory(work, request.guard, sampled=sampled) if request.guard else Memory(work, sampled=sampled)
+        case, elements, memory = request.case, tensors.element_limit(request.case), _memory_for(request)
         self._memory, self._largest, self._forward, self._deeds = memory, 0, {}, ()
         self._engine.begin(self.call, memory)
         if request.arguments is not None:
@@ -211,6 +211,7 @@ class InterpretedCandidate(Candidate):
                 "deeds": self._deeds,
                 "kernels": tuple(self._build(request)) if request.build else (),
                 "listing": self._listing() if request.listing and not symptoms else Listing(),
+                "closeup": closeup(memory, self._engine) if isinstance(memory, Magnifier) else None,
             }
         )
 
@@ -244,6 +245,13 @@ class InterpretedCandidate(Candidate):
         element = int(tensor.storage_offset()) + sum(int(i) * s for i, s in zip(index, tensor.stride(), strict=False))
         region = self._memory.by_address.get(tensor.untyped_storage().data_ptr())
         return blame(self._memory, region, element * tensor.element_size(), fallback, moment)
+
+
+def _memory_for(request: Call) -> Memory:
+    work, sampled = WORK_LIMIT * request.case.effort, request.arguments is None
+    if request.guard:
+        return GuardedMemory(work, request.guard, sampled=sampled)
+    return Magnifier(work, request.subject, sampled=sampled) if request.subject else Memory(work, sampled=sampled)
 
 
 def _course(called: Called) -> tuple[object, ...]:

@@ -52,9 +52,7 @@ class Inspector(InterpretedCandidate):
 
 
 def _scatters(meter: Meter, ttgir: str) -> Iterator[Scatter]:
-    spreads = list(coalescing.spreads(ttgir))
     for (site, verb), lanes in meter.fullest.items():
-        for spread in spreads:
-            same = (spread.verb, spread.shape) == (verb, lanes.addresses.shape)
-            if same and site.line <= spread.line <= site.end_line and (found := coalescing.scatter(spread, *lanes)):
+        for spread in coalescing.spreads_at(ttgir, site, verb, lanes.addresses.shape):
+            if found := coalescing.scatter(spread, *lanes):
                 yield Scatter(site=site, sectors=found[0], needed=found[1])

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import platform
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -17,6 +17,9 @@ from aegis_sandbox.messages import Call, Called, Probed
 from aegis_sandbox.worker import tensors
 from aegis_sandbox.worker.candidate import INT32_ELEMENTS, Candidate
 from aegis_sandbox.worker.target import Target
+
+if TYPE_CHECKING:
+    from aegis_sandbox.adapter.gpu import Hardware
 
 
 def probe(look_for_gpu: bool) -> Probed:
@@ -41,13 +44,16 @@ class GpuCandidate(Candidate):
     on_gpu = True
 
     def __init__(self, load: Callable[[], Target], gpu: Gpu) -> None:
-        from aegis_sandbox.adapter.gpu import Hardware  # It needs the CUDA bindings, which a CPU install lacks.
-
-        self._engine = Hardware(gpu)
+        self._engine = self._hardware(gpu)
         launches.install(self._engine)
         extensions.watch(self._engine.launch_extension)
         self._engine.begin(launches.Call(Case(dims={}), {}, set()))
         super().__init__(load())
+
+    def _hardware(self, gpu: Gpu) -> "Hardware":
+        from aegis_sandbox.adapter.gpu import Hardware  # It needs the CUDA bindings, which a CPU install lacks.
+
+        return Hardware(gpu)
 
     def run(self, request: Call, buffers: list[bytearray]) -> None:
         case, allocator = request.case, self._engine.allocator
@@ -75,3 +81,20 @@ class GpuCandidate(Candidate):
             called = called.model_copy(update={"spent": True})
         seen = {"signature": engine.signature, "used_tf32": engine.used_tf32, "raw_cuda": engine.raw_cuda}
         return called.model_copy(update=seen | {"could_wrap": self._largest >= INT32_ELEMENTS})
+
+
+class RollCandidate(GpuCandidate):
+    """Its kernels are instrumented, so nothing that it does is judged."""
+
+    def _hardware(self, gpu: Gpu) -> "Hardware":
+        from aegis_sandbox.adapter.roll_call import RollTaker
+
+        self._taker = RollTaker(gpu)
+        return self._taker
+
+    def run(self, request: Call, buffers: list[bytearray]) -> None:
+        self._taker.wanted = request.roll_call
+        super().run(request, buffers)
+
+    def annotate(self, request: Call, called: Called) -> Called:
+        return super().annotate(request, called).model_copy(update={"roll": self._taker.roll})

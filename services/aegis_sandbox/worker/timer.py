@@ -11,6 +11,7 @@ from aegis.cases import Case
 from aegis.hardware import Gpu
 from aegis_sandbox.adapter.allocations import storage_bytes
 from aegis_sandbox.adapter.clock import Lap
+from aegis_sandbox.adapter.flops import flops_of
 from aegis_sandbox.adapter.modes import tensors_in
 from aegis_sandbox.messages import Clock, Clocked, Message, Warm, Warmed
 from aegis_sandbox.wire import Buffer
@@ -43,10 +44,17 @@ class Timer:
         self._warmed = request
         self._given = self._inputs(request.case.seed)
         moved = sum(tensor.nbytes for tensor in tensors_in((self._given, self._function(*self._given))))
+        flops = self._flops() if request.reference else None
         torch.cuda.synchronize()
         start = time.perf_counter()
         self._inputs(request.case.seed)
-        return Warmed(bytes_moved=moved, input_seconds=time.perf_counter() - start)
+        return Warmed(bytes_moved=moved, input_seconds=time.perf_counter() - start, flops=flops)
+
+    def _flops(self) -> dict[str, int] | None:
+        try:
+            return flops_of(lambda: self._function(*self._given))
+        except Exception:  # A reference that cannot be watched, such as a compiled one, can still be timed.
+            return None
 
     def _inputs(self, seed: int) -> list[Any]:
         made = list(inputs_on_gpu(self._target, self._warmed.case.but(seed=seed), extremes=False).values())

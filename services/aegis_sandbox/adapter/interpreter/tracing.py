@@ -33,6 +33,7 @@ class TracingBuilder(Builder):
         memory, address, guard = self.memory, trace_of(pointer), trace_of(mask)
         active = np.ones(pointer.data.shape, bool) if mask is None else mask.data
         memory.wrap, memory.mask_guessed = address.wrap, guard.guessed
+        memory.wanted = None if address.guessed else (active, address.ideal)
         if address.guessed:
             memory.gaps.append(f"the address at line {memory.site.line} comes from a tensor too large to compute")
             return np.zeros_like(active)
