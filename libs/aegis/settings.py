@@ -38,6 +38,8 @@ class Settings(BaseSettings):
     tls_key: Path | None = None
     tls_ca: Path | None = None
     plaintext: bool = False  # lets a client speak without TLS beyond loopback
+    cockpit_hosts: str = ""  # with commas between: the names that browsers may call the cockpit by
+    trusted_keys: Path | None = None  # a PEM file of the attestors' public keys, for the cockpit to verify with
 
     signing_key: SecretStr | None = None  # a PEM key, or the path of one. None is a key that the attestor makes
     # The second names are those that GitHub's and Gitea's Actions use.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from aegis.events import CancelRequested, RunEnded, RunRequested
+from aegis.events import CancelRequested, RunEnded, RunRequested, StepFailed
 from aegis.locks import exclusive
 from aegis.log import Record, latest
 from aegis.log.ids import new_run_id
@@ -35,14 +35,19 @@ class Embedded:
         self._librarian = Librarian.configured(settings.home)
 
     async def run(self, submission: Submission, observe: Callable[[Record], None]) -> list[Record]:
-        store, request = self._store, submission.request()
-        await submission.store(store.blobs)
+        request = submission.request()
+        await submission.store(self._store.blobs)
         with ExitStack() as stack:
-            run = await self._claim(request, stack)
+            return await self.drive(await self._claim(request, stack), request, observe)
+
+    async def drive(self, run: str, request: RunRequested, observe: Callable[[Record], None]) -> list[Record]:
+        """The caller holds the run's lock."""
+        store = self._store
+        with ExitStack() as stack:
             stack.callback(self._sandbox.release, run)
             stack.callback(self._library.close)
             records = await Driver(store.log, store.blobs, self.services(request), observe).drive(run, request)
-            _lock_of(self._settings, run).unlink(missing_ok=True)
+            lock_of(self._settings, run).unlink(missing_ok=True)
             return records
 
     def services(self, request: RunRequested) -> Sequence[Service]:
@@ -71,21 +76,26 @@ class Embedded:
         A run with no lock file was imported, and nothing vouches for its events.
         """
         interrupted = await self._store.views.interrupted(request)
-        for run in [*(run for run in interrupted if _lock_of(self._settings, run).exists()), new_run_id()]:
-            if stack.enter_context(exclusive(_lock_of(self._settings, run), wait=False)):
+        for run in [*(run for run in interrupted if lock_of(self._settings, run).exists()), new_run_id()]:
+            if stack.enter_context(exclusive(lock_of(self._settings, run), wait=False)):
                 break
         return run
 
 
 async def close_if_abandoned(store: Store, settings: Settings, run: str) -> None:
-    """Ends a cancelled run that no live process holds. One that does ends it itself."""
-    with exclusive(_lock_of(settings, run), wait=False) as held:
-        if held and (request := latest(await store.log.read(run), RunRequested)):
+    """Ends a cancelled or failed run that no live process holds. One that does ends it itself."""
+    if (request := latest(await store.log.read(run), RunRequested)) is None:
+        from aegis_cli.journals import seal  # Only the fleet's runs need its code.
+
+        await seal(store, settings, run)
+        return
+    with exclusive(lock_of(settings, run), wait=False) as held:
+        if held:
             handlers = Attestor(settings).service().handlers
-            closer = Service("attestor", {kind: handlers[kind] for kind in (CancelRequested, RunEnded)})
+            closer = Service("attestor", {kind: handlers[kind] for kind in (CancelRequested, StepFailed, RunEnded)})
             await Driver(store.log, store.blobs, [closer], lambda _: None).drive(run, request)
-            _lock_of(settings, run).unlink(missing_ok=True)
+            lock_of(settings, run).unlink(missing_ok=True)
 
 
-def _lock_of(settings: Settings, run: str) -> Path:
+def lock_of(settings: Settings, run: str) -> Path:
     return settings.home / "locks" / run

@@ -9,10 +9,9 @@ from datetime import datetime
 from pathlib import Path
 
 from aegis.errors import BadInput
-from aegis.events import RunRequested
 from aegis.history import transfer
 from aegis.history.audit import Trust
-from aegis.log import intact, latest
+from aegis.log import intact
 from aegis.settings import Settings
 from aegis.store import open_store
 from aegis.summaries import plural, summary
@@ -52,11 +51,9 @@ async def cancel_run(settings: Settings, server: str | None, prefix: str, *, as_
         cancelled = await backend.cancel(run)
     if cancelled and server is None and not settings.nats_url:
         from aegis_cli.embedded import close_if_abandoned
-        from aegis_cli.journals import seal
 
         async with open_store(settings) as store:
-            of_target = latest(await store.log.read(run), RunRequested)
-            await (close_if_abandoned if of_target else seal)(store, settings, run)
+            await close_if_abandoned(store, settings, run)
     words = f"Asked run {run} to end." if cancelled else f"Run {run} had already ended."
     tell({"run": run, "already_ended": not cancelled}, words, as_json=as_json)
 

@@ -182,6 +182,9 @@ def serve(
         ),
     ],
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="The gateway's address.")] = "127.0.0.1:7411",
+    cockpit: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where the gateway also serves the web cockpit.")
+    ] = None,
     monitor: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Where to serve /healthz, /readyz and /metrics.")
     ] = None,
@@ -193,8 +196,20 @@ def serve(
     from aegis_cli import serving, wiring
 
     settings = load_settings()
-    plan = wiring.Plan.of(services, settings, listen, monitor, device.value, no_isolation)
+    plan = wiring.Plan.of(services, settings, listen, monitor, device.value, no_isolation, cockpit)
     raise typer.Exit(serving.serve(plan, settings))
+
+
+@app.command()
+def ui(
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="The cockpit's address.")] = "127.0.0.1:7412",
+    browser: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is one.")] = True,
+    no_isolation: NoIsolation = False,
+) -> None:
+    """Serve the web cockpit, until Ctrl-C. It shows every run live, and starts new ones."""
+    from aegis_cli.cockpit import serve_cockpit
+
+    serve_cockpit(listen, browser=browser, no_isolation=no_isolation)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -24,6 +24,7 @@ from aegis.store import Store
 
 if TYPE_CHECKING:
     from aegis_gateway.service import Listener
+    from aegis_gateway.web.server import Site
     from aegis_models import Provider
     from aegis_oracle.librarian import Librarian
 
@@ -46,6 +47,7 @@ class Plan:
     # Each is read only in a process that serves those who use it.
     provider: "Provider | None" = None
     librarian: "Librarian | None" = None
+    site: "Site | None" = None
 
     @classmethod
     def of(
@@ -56,15 +58,22 @@ class Plan:
         monitor: str | None,
         device: str,
         unisolated: bool,
+        cockpit: str | None = None,
     ) -> Self:
         """Refuses what is wrong before anything waits for NATS."""
         if unknown := [name for name in services if name not in SERVICES]:
             raise BadInput(f"No service is called {unknown[0]!r}. There are: {', '.join(SERVICES)}.")
-        listener, provider, librarian = None, None, None
+        listener, provider, librarian, site = None, None, None, None
         if "gateway" in services:
             from aegis_gateway.service import Listener
 
             listener = Listener.of(Address.parse(listen, "--listen"), settings)
+        if cockpit is not None:
+            from aegis_gateway.web.server import Site
+
+            if not (listener and listener.token):
+                raise BadInput("--cockpit is for the gateway, and needs AEGIS_TOKEN even on loopback.")
+            site = Site.of(Address.parse(cockpit, "--cockpit"), listener.token, settings)
         if {"red", "blue", "evolver"} & set(services):
             from aegis_models import Provider
 
@@ -77,7 +86,7 @@ class Plan:
             raise BadInput("Services meet on NATS, so set AEGIS_NATS_URL. `make up` starts NATS and every service.")
         address = Address.parse(monitor, "--monitor") if monitor else None
         unisolated = unisolated or settings.no_isolation
-        return cls(list(dict.fromkeys(services)), listener, address, device, unisolated, provider, librarian)
+        return cls(list(dict.fromkeys(services)), listener, address, device, unisolated, provider, librarian, site)
 
 
 class Wiring:
@@ -131,8 +140,9 @@ class Wiring:
 
         assert self._plan.listener
         await self._store.views.catch_up()
-        reviewer = Curator(Library(self._store, self._settings))
-        async with serving(self._plan.listener, Desk(self._store, self._settings), reviewer) as set_health:
+        desk, reviewer = Desk(self._store, self._settings), Curator(Library(self._store, self._settings))
+        cockpit = self._plan.site.serving(desk, reviewer) if self._plan.site else nullcontext()
+        async with serving(self._plan.listener, desk, reviewer) as set_health, cockpit:
             while True:
                 try:
                     metrics.QUEUE_DEPTH.labels("gateway").set(await self._store.views.queue_depth())

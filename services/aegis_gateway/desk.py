@@ -23,8 +23,7 @@ OVERDUE_SECONDS = 30.0
 
 class Desk:
     def __init__(self, store: Store, settings: Settings) -> None:
-        self.log, self.blobs = store.log, store.blobs
-        self._views = store.views
+        self.log, self.blobs, self.views = store.log, store.blobs, store.views
         self._queue_depth, self._queue_seconds = settings.queue_depth, settings.queue_seconds
         self._admitting = asyncio.Lock()
 
@@ -71,7 +70,7 @@ class Desk:
         return True
 
     async def runs(self, *, prefix: str = "", after: int = 0, limit: int, unfinished: bool = False) -> list[RunRow]:
-        return await self._views.runs(prefix=prefix, after=after, limit=limit, unfinished=unfinished)
+        return await self.views.runs(prefix=prefix, after=after, limit=limit, unfinished=unfinished)
 
     async def require(self, run: str) -> Entry:
         if (first := await self._first(run)) is None:
@@ -83,5 +82,5 @@ class Desk:
             return await anext(entries, None)
 
     async def _check_queue(self) -> None:
-        if (depth := await self._views.queue_depth()) >= self._queue_depth:
+        if (depth := await self.views.queue_depth()) >= self._queue_depth:
             raise Busy(f"{depth} runs are unfinished, and AEGIS_QUEUE_DEPTH is {self._queue_depth}. Try again later.")

@@ -1,7 +1,6 @@
 """Serves the desk over gRPC, with health checks and reflection."""
 
 import logging
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from aegis.generated.aegis_pb2_grpc import add_AegisServiceServicer_to_server
 from aegis.lessons import Reviewer
 from aegis.limits import MAX_SUBMISSION_BYTES
 from aegis.settings import Settings
-from aegis_gateway.access import read_pem, token_of
+from aegis_gateway.access import tls_pair, token_of
 from aegis_gateway.calls import Calls
 from aegis_gateway.desk import Desk
 from aegis_gateway.guard import SERVICE, Guard
@@ -52,7 +51,8 @@ class Listener:
                 f"A gateway on {address} can be reached from other machines, so it needs a token. "
                 "Set AEGIS_TOKEN, for example to the output of `openssl rand -hex 24`."
             )
-        return cls(address, token, _credentials(settings))
+        pair = tls_pair(settings)
+        return cls(address, token, grpc.ssl_server_credentials([pair]) if pair else None)
 
 
 @asynccontextmanager
@@ -85,17 +85,3 @@ async def serving(
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(GRACE_SECONDS)
-
-
-def _credentials(settings: Settings) -> grpc.ServerCredentials | None:
-    cert, key = settings.tls_cert, settings.tls_key
-    if not (cert or key):
-        return None
-    if not (cert and key):
-        raise BadInput("TLS needs both AEGIS_TLS_CERT and AEGIS_TLS_KEY.")
-    pair = read_pem(key, "AEGIS_TLS_KEY"), read_pem(cert, "AEGIS_TLS_CERT")
-    try:  # gRPC would only say that it cannot bind.
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
-    except ssl.SSLError:
-        raise BadInput(f"{cert} and {key} are not a certificate and its unencrypted key.") from None
-    return grpc.ssl_server_credentials([pair])

@@ -58,6 +58,11 @@ async def audit(log: LogReader, blobs: BlobReader, trust: Trust) -> Audit:
     return await _Auditor(log, References(blobs), trust).run()
 
 
+async def audit_run(entries: Iterable[Entry], blobs: BlobReader, keys: Sequence[EllipticCurvePublicKey]) -> Audit:
+    """Of one run, up to its end."""
+    return await audit(_Listed(entries), blobs, Trust(keys))
+
+
 async def settled(entries: Iterable[Entry]) -> list[Record]:
     """The records of one run that its result rests on. Raises unless they pass all of an audit that needs no key."""
     run = _Listed(entries)

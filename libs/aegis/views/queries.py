@@ -11,7 +11,9 @@ from aegis.log import Record
 from aegis.model import Model, sha256
 from aegis.views.following import ReadModel
 from aegis.views.projection import matters, project
-from aegis.views.tables import FLEET_MODE, LESSONS_MODE, RUNS, WITNESSES
+from aegis.views.tables import FLEET_MODE, LESSONS_MODE, PROGRESS, RUNS, WITNESSES
+
+UNFINISHED = "unfinished"
 
 
 class RunRow(Model):
@@ -23,12 +25,42 @@ class RunRow(Model):
     verdict: Verdict | None  # None until the run ends
 
 
+class RunList(Model):
+    total: int  # of those that match
+    offset: int
+    head: int  # the log's last sequence
+    rows: tuple[RunRow, ...]
+
+
 class Views(ReadModel[Record]):
     async def runs(self, *, prefix: str = "", after: int = 0, limit: int, unfinished: bool = False) -> list[RunRow]:
         """Oldest first."""
         query = RUNS.select().where(RUNS.c.sequence > after, RUNS.c.run.startswith(prefix, autoescape=True))
         query = query.where(RUNS.c.verdict.is_(None)) if unfinished else query
         return [RunRow(**row) for row in await self._ask(query.order_by(RUNS.c.sequence).limit(limit))]
+
+    async def newest(
+        self, *, words: str = "", mode: str = "", verdict: str = "", starts: Sequence[str] = (), offset: int, limit: int
+    ) -> RunList:
+        """Each word must start a run's id or be in its target. With `starts`, the target begins with one of those."""
+        wanted: list[sa.ColumnElement[bool]] = [
+            RUNS.c.run.startswith(word, autoescape=True) | RUNS.c.target.icontains(word, autoescape=True)
+            for word in words.replace("\0", " ").split()
+        ]
+        # The search over a workload is logged as the fleet's work.
+        workload = (RUNS.c.mode == FLEET_MODE) & RUNS.c.target.startswith("tune ")
+        wanted += [sa.case((workload, "tune"), else_=RUNS.c.mode) == mode] if mode else []
+        wanted += [sa.func.coalesce(RUNS.c.verdict, UNFINISHED) == verdict] if verdict else []
+        wanted += [sa.or_(*(RUNS.c.target.startswith(start, autoescape=True) for start in starts))] if starts else []
+        page = RUNS.select().where(*wanted).order_by(RUNS.c.sequence.desc()).offset(offset).limit(limit)
+
+        def ask(connection: sa.Connection) -> RunList:
+            total = connection.execute(sa.select(sa.func.count()).select_from(RUNS).where(*wanted)).scalar_one()
+            rows = tuple(RunRow(**row) for row in connection.execute(page).mappings())
+            head = connection.execute(sa.select(PROGRESS.c.sequence)).scalar_one()
+            return RunList(total=total, offset=offset, head=head, rows=rows)
+
+        return await self._answer(ask)
 
     async def queue_depth(self) -> int:
         waiting = RUNS.c.verdict.is_(None) & RUNS.c.mode.not_in((FLEET_MODE, LESSONS_MODE))  # These need no sandbox.

@@ -1,9 +1,11 @@
 """What a call can ask for, by annotating a parameter."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from fastapi import Depends, Path, Query, Request
 
 from aegis.blobs import BlobReader
@@ -16,6 +18,7 @@ from aegis_gateway.web.transcripts import Transcripts
 MAX_SEQUENCE = 2**53 - 1  # the last integer that JavaScript holds exactly
 
 RunId = Annotated[str, Path(pattern=f"^{RUN.pattern}$")]
+Until = Annotated[int | None, Query(ge=0, le=MAX_SEQUENCE)]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Cockpit:
     desk: Desk
     reviewer: Reviewer
     transcripts: Transcripts
+    trusted_keys: Callable[[], Sequence[EllipticCurvePublicKey]]
+    closing: asyncio.Event  # tells streams to end, so that their pages resume elsewhere
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,7 @@ async def _cockpit(request: Request) -> Cockpit:
 TheCockpit = Annotated[Cockpit, Depends(_cockpit)]
 
 
-async def _moment(
-    cockpit: TheCockpit, run: RunId, until: Annotated[int | None, Query(ge=0, le=MAX_SEQUENCE)] = None
-) -> Moment:
+async def _moment(cockpit: TheCockpit, run: RunId, until: Until = None) -> Moment:
     return Moment(await cockpit.transcripts.records(run, until), cockpit.desk.blobs)
 
 

@@ -14,12 +14,11 @@ export class Refusal extends Error {
   ) {
     super(message);
   }
-
-  /** Whether the same call may succeed later. */
-  get passing(): boolean {
-    return this.status >= 502;
-  }
 }
+
+/** Whether the same call may succeed later. `fetch` throws a TypeError when nothing answers. */
+export const isPassing = (error: unknown): boolean =>
+  error instanceof Refusal ? error.status >= 502 : error instanceof TypeError;
 
 /** `fetch`, with the token. Throws unless the answer is a success. */
 export async function send(request: Request): Promise<Response> {

@@ -1,6 +1,7 @@
 /** The token arrives in the link's fragment, which no server sees. Storage, unlike a cookie, is kept to one port. */
 
 const KEY = "aegis.token";
+export const TOKEN_PATTERN = "[!-~]{16,1024}";
 const listeners = new Set<() => void>();
 
 export const token = (): string | null => localStorage.getItem(KEY);
@@ -21,5 +22,5 @@ export function adoptToken(): void {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given === null) return;
   history.replaceState(null, "", location.pathname + location.search);
-  setToken(given);
+  if (new RegExp(`^${TOKEN_PATTERN}$`).test(given)) setToken(given);
 }

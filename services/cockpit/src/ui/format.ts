@@ -22,3 +22,15 @@ export function duration(seconds: number): string {
 const LOCAL_TIME = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
 
 export const timestamp = (at: string): string => LOCAL_TIME.format(new Date(at));
+
+/** An input's dimensions, as the terminal prints them. */
+export const dimensions = (dims: Record<string, unknown>): string =>
+  Object.entries(dims)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(", ");
+
+/** A path's folder with its slash, and its last part. */
+export function splitPath(path: string): [folder: string, name: string] {
+  const cut = path.lastIndexOf("/") + 1;
+  return [path.slice(0, cut), path.slice(cut)];
+}

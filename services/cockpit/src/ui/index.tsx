@@ -86,7 +86,8 @@ export const Problem = ({ error }: { error: Error }) => (
 );
 
 export function Loaded<T>({ query, children }: { query: UseQueryResult<T>; children: (data: T) => ReactNode }) {
-  if (query.error) return <Problem error={query.error} />;
+  const error = query.error ?? (query.data === undefined ? query.failureReason : null);
+  if (error) return <Problem error={error} />;
   if (query.data === undefined) return <div className="loading" aria-busy="true" />;
   return children(query.data);
 }
@@ -118,3 +119,15 @@ export function Choice<T extends string | number>(props: {
     </fieldset>
   );
 }
+
+export const Field = ({ name, children }: { name: string; children: ReactNode }) => (
+  // biome-ignore lint/a11y/noLabelWithoutControl: the children are the control
+  <label className="field">
+    <span className="label">{name}</span>
+    {children}
+  </label>
+);
+
+/** A sentence from the log, with what it has between backticks set as code. */
+export const Quoting = ({ text }: { text: string }) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part));

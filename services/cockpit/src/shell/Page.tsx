@@ -1,0 +1,26 @@
+import { Radio, Unplug } from "lucide-react";
+import type { ReactNode } from "react";
+import type { Link } from "../api/stream";
+import { Badge } from "../ui";
+
+/** A page's heading. `children` follow the title, and `actions` stand opposite. */
+export function Page(props: { title: string; link?: Link; actions?: ReactNode; children?: ReactNode }) {
+  return (
+    <div className="page-head">
+      <title>{`${props.title} · Aegis`}</title>
+      <div className="row">
+        <h1>{props.title}</h1>
+        {props.children}
+        <span role="status">
+          {props.link === "live" && <Badge icon={Radio}>live</Badge>}
+          {props.link === "lost" && (
+            <Badge tone="amber" icon={Unplug}>
+              reconnecting
+            </Badge>
+          )}
+        </span>
+      </div>
+      <div className="row">{props.actions}</div>
+    </div>
+  );
+}
