@@ -5,7 +5,7 @@ None of it decides a verdict, so what cannot be measured becomes a note.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from aegis.cases import Case
@@ -34,20 +34,30 @@ class ThreadLayout(Model):
     threads: Index  # of one warp
     warps: Index
     order: Index  # the axes, fastest first
+    sliced: Index = ()  # the axes that the tile lacks, as each `#ttg.slice` around that encoding names them
+
+    @property
+    def axes(self) -> list[int]:
+        """Those that the tile has."""
+        kept = list(range(len(self.order)))
+        for axis in reversed(self.sliced):
+            del kept[axis]
+        return kept
 
     def held(self, shape: Index, warp: int, lane: int) -> list[Index]:
         """One thread's elements, in the order of its registers. In a tile too small for all, threads share them."""
+        kept = self.axes
+        whole = tuple(shape[kept.index(axis)] if axis in kept else 1 for axis in range(len(self.order)))
+        return list(dict.fromkeys(tuple(index[axis] for axis in kept) for index in self._held(whole, warp, lane)))
+
+    def _held(self, shape: Index, warp: int, lane: int) -> Iterator[Index]:
         warps, lanes = self._unravel(warp, self.warps), self._unravel(lane, self.threads)
         starts = [(w * t + n) * p for w, t, n, p in zip(warps, self.threads, lanes, self.per_thread, strict=True)]
         covered = [math.prod(sizes) for sizes in zip(self.per_thread, self.threads, self.warps, strict=True)]
         repeats = [max(size // cover, 1) for size, cover in zip(shape, covered, strict=True)]
-        elements = (
-            tuple(
-                (r * c + s + w) % size for r, c, s, w, size in zip(repeat, covered, starts, within, shape, strict=True)
-            )
-            for repeat, within in itertools.product(self._all(repeats), self._all(self.per_thread))
-        )
-        return list(dict.fromkeys(elements))
+        for repeat, within in itertools.product(self._all(repeats), self._all(self.per_thread)):
+            axes = zip(repeat, covered, starts, within, shape, strict=True)
+            yield tuple((times * cover + start + step) % size for times, cover, start, step, size in axes)
 
     def _all(self, sizes: Sequence[int]) -> list[Index]:
         return [self._unravel(number, sizes) for number in range(math.prod(sizes))]

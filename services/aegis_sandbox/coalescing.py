@@ -20,7 +20,10 @@ _VERBS = {
     "tt.atomic_rmw": "atomic",
     "tt.atomic_cas": "atomic",
 }
-_ACCESS = re.compile(rf"({'|'.join(_VERBS)}) .*?tensor<([\dx]+)x!tt\.ptr<\w+>, (#\w+)>.* loc\((#loc\d*)\)$", re.M)
+_SLICE = r"#ttg\.slice<\{dim = \d+, parent = "
+_ACCESS = re.compile(
+    rf"({'|'.join(_VERBS)}) .*?tensor<([\dx]+)x!tt\.ptr<\w+>, ((?:{_SLICE})*)(#\w+)[}}>].* loc\((#loc\d*)\)$", re.M
+)
 _BLOCKED = re.compile(
     r"^(#\w+) = #ttg\.blocked<\{sizePerThread = \[(.*?)\], threadsPerWarp = \[(.*?)\], warpsPerCTA = \[(.*?)\], "
     r"order = \[(.*?)\]",
@@ -45,9 +48,10 @@ def spreads(ttgir: str) -> Iterator[Spread]:
         )
         for name, each, lanes, warps, axes in _BLOCKED.findall(ttgir)
     }
-    for operation, shape, layout, location in _ACCESS.findall(ttgir):
-        if layout in layouts:
-            yield Spread(_VERBS[operation], _line(locations, location), _numbers(shape), layouts[layout])
+    for operation, shape, slices, name, location in _ACCESS.findall(ttgir):
+        if name in layouts:
+            layout = layouts[name].model_copy(update={"sliced": _numbers(slices)})
+            yield Spread(_VERBS[operation], _line(locations, location), _numbers(shape), layout)
 
 
 def spreads_at(ttgir: str, site: Site, verb: str, shape: tuple[int, ...]) -> Iterator[Spread]:
@@ -59,8 +63,9 @@ def spreads_at(ttgir: str, site: Site, verb: str, shape: tuple[int, ...]) -> Ite
 
 def scatter(spread: Spread, addresses: Array, active: Array, width: int) -> tuple[int, int] | None:
     """The sectors that the warp touches and those that it needs, if that is at least twice as many."""
+    layout = spread.layout
     # What the first warp accesses at once.
-    corner = tuple(slice(a * b) for a, b in zip(spread.layout.per_thread, spread.layout.threads, strict=True))
+    corner = tuple(slice(layout.per_thread[axis] * layout.threads[axis]) for axis in layout.axes)
     touched = np.unique(addresses[corner][active[corner]])
     sectors, needed = np.unique(touched // SECTOR_BYTES).size, -(-touched.size * width // SECTOR_BYTES)
     return (sectors, needed) if sectors >= max(2 * needed, LEAST_SECTORS) else None

@@ -12,7 +12,7 @@ import torch
 import triton
 import triton.language as tl
 from triton._C.libtriton import gluon_ir, ir
-from triton.experimental.gluon.language import BlockedLayout
+from triton.experimental.gluon.language import BlockedLayout, SliceLayout
 
 from aegis.cases import Case
 from aegis.closeups import Subject, ThreadLayout
@@ -24,7 +24,7 @@ from aegis_sandbox import ptx
 from aegis_sandbox.adapter import compiler
 from aegis_sandbox.adapter.flops import flops_of
 from aegis_sandbox.dissection import dissect
-from targets import EXAMPLES, UNMASKED_STORE, double, edited, probe
+from targets import CORPUS, EXAMPLES, UNMASKED_STORE, double, edited, probe
 
 
 def closeups(path, device="cpu", patch=(), **dims):
@@ -68,6 +68,12 @@ def test_a_wrapped_offset_is_matched_with_the_one_that_was_meant():
     assert before.sampled and before.tile.layout.per_thread == (8,)
 
 
+def test_a_load_of_indices_has_a_slice_of_the_layout_that_they_gather_in():
+    dims = {"batch": 1, "context": 1, "head_dim": 16, "dtype": "torch.float32"}
+    tile = closeups(CORPUS / "targets" / "paged_qk_scores.py", **dims).tile
+    assert (len(tile.shape), len(tile.layout.order), tile.layout.sliced) == (1, 2, (1,))
+
+
 def test_a_races_offenders_are_the_programs_that_touch_the_element(tmp_path):
     body = "tl.store(out_ptr + tl.program_id(0) % 2, tl.program_id(0) + 1.0)"
     found = closeups(probe(tmp_path, body, reference="[0, 0]", out="torch.zeros(2)", grid=5))
@@ -90,13 +96,18 @@ def test_an_element_that_no_program_covers_has_a_tile_only_after_the_patch(tmp_p
         ((64, 32), ((1, 4), (4, 8), (4, 1), (1, 0))),
         ((32, 8), ((2, 1), (8, 4), (1, 4), (0, 1))),
         ((4, 8, 16), ((1, 2, 2), (2, 2, 8), (2, 2, 1), (2, 0, 1))),
+        ((16,), ((1, 4), (8, 4), (4, 1), (1, 0), (1,))),
+        ((64,), ((1, 2, 2), (2, 2, 8), (2, 2, 1), (2, 0, 1), (1, 0))),
     ],
 )
 def test_a_thread_holds_the_elements_that_tritons_own_linear_layout_gives_it(shape, parts):
     ir.load_dialects(context := ir.context())
     builder = gluon_ir.GluonOpBuilder(context)
-    linear = builder.to_linear_layout(BlockedLayout(*map(list, parts))._to_ir(builder), list(shape))
-    layout = ThreadLayout(**dict(zip(ThreadLayout.model_fields, parts, strict=True)))
+    layout = ThreadLayout(**dict(zip(ThreadLayout.model_fields, parts, strict=False)))
+    encoding = BlockedLayout(*map(list, parts[:4]))
+    for axis in reversed(layout.sliced):
+        encoding = SliceLayout(axis, encoding)
+    linear = builder.to_linear_layout(encoding._to_ir(builder), list(shape))
 
     def element(register, lane, warp):
         index = [0] * len(shape)

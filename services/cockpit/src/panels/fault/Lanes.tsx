@@ -85,7 +85,7 @@ function Side(props: {
       </div>
     );
   }
-  const { per_thread, threads, warps, order } = access.layout;
+  const { per_thread, threads, warps, order, sliced } = access.layout;
   const reading = read(lane, warp.lanes[lane]);
   return (
     <div className="fault-side">
@@ -117,7 +117,7 @@ function Side(props: {
         <span>{reading}</span>
         <span className="muted">
           sizePerThread [{per_thread.join(", ")}] threadsPerWarp [{threads.join(", ")}] warpsPerCTA [{warps.join(", ")}]
-          order [{order.join(", ")}]
+          order [{order.join(", ")}]{sliced.map((axis) => ` slice ${axis}`)}
         </span>
       </div>
     </div>
