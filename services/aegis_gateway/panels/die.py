@@ -8,7 +8,7 @@ from aegis.model import Model
 from aegis.observations import Device, Kind, Program
 from aegis_gateway.panels.past import Absence, Past, Pick
 
-_ON_THE_CPU = "this run was on the CPU, where a program has no SM. Run it with --device cuda to record them"
+_ON_THE_CPU = "this run was on the CPU, where a program has no SM. Run it with `--device cuda` to record them"
 
 
 class Multiprocessor(Model):

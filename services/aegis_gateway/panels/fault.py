@@ -72,10 +72,8 @@ def _excerpt(finding: Finding, file: bytes | None) -> tuple[CodeLine, ...]:
     if file is None:
         return (CodeLine(number=site.line, parts=("", site.text)),)
     # An offset may wrap some lines before the access that it sends astray.
-    sites = [
-        site,
-        *([access.site] if access and (access.site.file, access.site.function) == (site.file, site.function) else []),
-    ]
+    later = access and access.site.function == site.function and access.site.line > site.end_line
+    sites = [site, access.site] if access and later else [site]
     spans = [Span(each.line, each.column, max(each.end_line, each.line), each.end_column) for each in sites]
     if site.text == f"def {site.function}":  # A whole kernel is shown by its first line.
         spans = [Span(site.line, site.column, site.line, 0)]

@@ -88,7 +88,7 @@ async def speed_panel(past: Past) -> SpeedPanel:
 
 def _why_not(past: Past) -> str:
     if past.brief and past.brief.device == "cpu":
-        return "this run was on the CPU, and a speed takes a GPU. Heal with --device cuda to time the patch"
+        return "this run was on the CPU, and a speed takes a GPU. Heal with `--device cuda` to time the patch"
     return "no shape could be timed on the GPU" if past.verified else past.why_no_patch()
 
 

@@ -1,8 +1,9 @@
 /** What several panels share. */
 
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import type { Schemas } from "../api/client";
-import { Choice, Empty, NotMeasured } from "../ui";
+import { Choice, Empty, NotMeasured, Quoting } from "../ui";
+import { useParameter } from "../ui/hooks";
 import { sentence } from "./words";
 
 /** A panel's view, or why it has none. */
@@ -14,14 +15,21 @@ export function Shown<View extends object>(props: {
   if (!("title" in shown)) return <div className="stack">{props.children(shown)}</div>;
   return (
     <div className="card">
-      <Empty title={shown.title}>{sentence(shown.detail)}</Empty>
+      <Empty title={shown.title}>
+        <p>
+          <Quoting text={sentence(shown.detail)} />
+        </p>
+      </Empty>
     </div>
   );
 }
 
 export const Unmeasured = ({ why }: { why: string }) => (
   <p className="panel-unmeasured">
-    <NotMeasured /> <span className="muted">{sentence(why)}</span>
+    <NotMeasured />{" "}
+    <span className="muted">
+      <Quoting text={sentence(why)} />
+    </span>
   </p>
 );
 
@@ -32,7 +40,15 @@ interface Picked {
   case?: number;
 }
 
-export const usePicked = () => useState<Picked>({ finding: 0 });
+/** The address keeps it, as `pick=FINDING` or `pick=FINDING.CASE`. */
+export function usePicked(): [Picked, (picked: Picked) => void] {
+  const [kept, keep] = useParameter("pick");
+  const [, finding = 0, number] = /^(\d{1,3})(?:\.(\d))?$/.exec(kept) ?? [];
+  return [
+    { finding: Number(finding), case: number ? Number(number) : undefined },
+    (picked) => keep(picked.case === undefined ? `${picked.finding}` : `${picked.finding}.${picked.case}`),
+  ];
+}
 
 const CASE_NAMES = ["Smallest case", "Wider case"];
 

@@ -149,7 +149,7 @@ const Attempt = memo(({ attempt, last }: { attempt: Schemas["Attempt"]; last: bo
     </ul>
     <details open={last}>
       <summary>Diff</summary>
-      <Listing label={`Patch ${attempt.round}`} text={attempt.diff} diff />
+      <Listing label={`Patch ${attempt.round}`} text={attempt.diff} as="diff" />
     </details>
   </article>
 ));

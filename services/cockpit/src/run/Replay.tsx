@@ -1,5 +1,5 @@
 import { Pause, Play, SkipForward } from "lucide-react";
-import { useEffect, useState } from "react";
+import { type CSSProperties, useEffect, useState } from "react";
 import { count, duration } from "../ui/format";
 import type { RunEvent } from "./events";
 
@@ -44,6 +44,7 @@ export function Replay({ events, position, onMove }: Props) {
         min={1}
         max={total}
         value={position}
+        style={{ "--played": `${(100 * (position - 1)) / (total - 1 || 1)}%` } as CSSProperties}
         onChange={(event) => onMove(event.target.valueAsNumber)}
       />
       <span className="mono muted" style={{ minWidth: `${2 * count(total).length + 11}ch` }}>

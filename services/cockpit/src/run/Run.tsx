@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { Gauge, History, Server, ShieldCheck, Square, Swords } from "lucide-react";
+import { Check, Gauge, History, Server, ShieldCheck, Square, Swords } from "lucide-react";
 import { memo, useCallback, useMemo } from "react";
 import { Link } from "wouter";
 import { api, body, type Schemas } from "../api/client";
@@ -10,7 +10,7 @@ import { PANELS } from "../panels";
 import { Page } from "../shell/Page";
 import { Trust } from "../trust/Trust";
 import { Tuning } from "../tuning/Tuning";
-import { Badge, Empty, Notice, Problem } from "../ui";
+import { Badge, Empty, Notice, Problem, Quoting } from "../ui";
 import { splitPath, timestamp } from "../ui/format";
 import { useParameter, useThrottled } from "../ui/hooks";
 import { Status } from "../ui/Status";
@@ -27,6 +27,8 @@ type Kind = Schemas["Overview"]["kind"];
 
 // How often a moving slider, or a burst of events, has the gateway asked again.
 const MOMENT_MS = 150;
+
+const ALL_IS_WELL = { tone: "green", icon: Check } as const;
 
 const TRUST: Panel = { slug: "trust", title: "Trust", icon: ShieldCheck, View: Trust };
 const TUNING: Panel = { slug: "tuning", title: "Tuning", icon: Gauge, View: Tuning };
@@ -58,7 +60,10 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
   const move = useCallback((to: number) => setAt(to < events.length ? String(to) : ""), [events.length, setAt]);
   const shown = useMemo(() => events.slice(0, position), [events, position]);
   const moment = { run, until: useThrottled((shown.at(-1) as RunEvent).sequence, MOMENT_MS) };
-  const query = useMoment("/api/runs/{run}", moment);
+  const then = useMoment("/api/runs/{run}", moment).data;
+  // The heading is of the run as it is now, so that nothing above the slider moves while it is held.
+  const last = events.at(-1) as RunEvent;
+  const query = useMoment("/api/runs/{run}", { run, until: useThrottled(last.sequence, MOMENT_MS) });
   const cancel = useMutation({
     mutationFn: () => body(api.POST("/api/runs/{run}/cancel", { params: { path: { run } } })),
   });
@@ -73,7 +78,7 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
   const actions = (
     <>
       {overview && <Downloads run={run} overview={overview} />}
-      {!isEnd(events.at(-1)) && (
+      {!isEnd(last) && (
         <button type="button" onClick={() => cancel.mutate()} disabled={cancel.isPending || cancel.isSuccess}>
           <Square /> Cancel run
         </button>
@@ -101,9 +106,9 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
         {ofTarget && <StageStrip events={shown} live={!replaying} tuning={overview.kind === "tune"} />}
         <Replay events={events} position={position} onMove={move} />
       </div>
-      {overview?.message && (
-        <Notice tone={overview.verdict === "defective" || overview.verdict === "inconclusive" ? "amber" : "grey"}>
-          {overview.message}
+      {then?.message && (
+        <Notice {...(then.verdict === "defective" || then.verdict === "inconclusive" ? {} : ALL_IS_WELL)}>
+          <Quoting text={then.message} />
         </Notice>
       )}
       <nav className="tabs run-tabs" aria-label="Views of this run">
@@ -118,8 +123,8 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
           </Link>
         ))}
       </nav>
-      {tab === "" && ofTarget && <Duel overview={overview} events={shown} />}
-      {tab === "" && <Waterfall run={run} events={shown} last={events.at(-1) as RunEvent} />}
+      {tab === "" && ofTarget && then && <Duel overview={then} events={shown} />}
+      {tab === "" && <Waterfall run={run} events={shown} last={last} />}
       {panel && <Steady View={panel.View} {...moment} />}
       {tab !== "" && !panel && overview && <Empty title="This run has no such view." />}
     </>

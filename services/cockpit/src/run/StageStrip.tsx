@@ -1,5 +1,5 @@
 import { Check, CircleDashed, LoaderCircle, type LucideIcon, Minus, X } from "lucide-react";
-import type { Tone } from "../ui";
+import { Quoting, type Tone } from "../ui";
 import { duration } from "../ui/format";
 import { useNow } from "../ui/hooks";
 import { isEnd, type RunEvent } from "./events";
@@ -47,7 +47,7 @@ export function StageStrip(props: { events: readonly RunEvent[]; live: boolean; 
               {begun && <span className="unseen">, {state}</span>}
             </span>
             <span className="muted">{begun && duration(milliseconds / 1000)}</span>
-            <small title={note}>{begun ? note : state}</small>
+            <small title={note}>{begun ? <Quoting text={note} /> : state}</small>
           </li>
         );
       })}

@@ -3,7 +3,7 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { memo, useState } from "react";
 import { api, body } from "../api/client";
-import { Card, Fact, Facts, Loaded, Notice } from "../ui";
+import { Card, Fact, Facts, Loaded, Notice, Quoting } from "../ui";
 import { duration, plural, timestamp } from "../ui/format";
 import { useThrottled } from "../ui/hooks";
 import { Listing } from "../ui/Listing";
@@ -69,7 +69,10 @@ const Row = memo(({ number, event, start, span }: { number: number; event: RunEv
         {event.author}
       </span>
       <span>
-        {event.type} <span className="muted">{event.summary || event.answers?.summary}</span>
+        {event.type}{" "}
+        <span className="muted">
+          <Quoting text={event.summary || (event.answers?.summary ?? "")} />
+        </span>
       </span>
       <span className="waterfall-track" data-tone={barTone}>
         <i style={{ left: share(from - start), width: share(event.time - from) }} />
@@ -111,7 +114,7 @@ const Detail = memo(({ run, event }: { run: string; event: RunEvent }) => {
                 <code>{digest}</code>
               </Fact>
             </Facts>
-            <Listing label="The event's body" text={json} />
+            <Listing label="The event's body" text={json} as="prose" />
           </>
         )}
       </Loaded>

@@ -16,6 +16,9 @@ export interface RunEvent extends Beat {
 
 export const isEnd = (event?: Beat): boolean => event?.id === "attestor.end.run";
 
+/** With the microseconds that `Date` drops. */
+const milliseconds = (at: string): number => Date.parse(at) + Number(`0.${/\.\d{3}(\d+)/.exec(at)?.[1] ?? 0}`);
+
 export class Timeline {
   readonly events: RunEvent[] = [];
   private readonly byId = new Map<string, RunEvent>();
@@ -23,7 +26,7 @@ export class Timeline {
   add(beats: readonly Beat[]): void {
     for (const beat of beats) {
       const [author = "", topic] = beat.id.split(".");
-      const time = beat.at ? Date.parse(beat.at) : (this.events.at(-1)?.time ?? Number.NaN);
+      const time = beat.at ? milliseconds(beat.at) : (this.events.at(-1)?.time ?? Number.NaN);
       const answers = topic === "result" ? this.byId.get(beat.cause ?? "") : undefined;
       const event = { ...beat, author, time, answers };
       this.events.push(event);

@@ -69,7 +69,7 @@ function Form({ menu }: { menu: Schemas["Menu"] }) {
         <div className="columns fields">
           <Field name="Device">
             <select name="device">
-              <option value="auto">a GPU if there is one</option>
+              <option value="auto">best at hand</option>
               <option value="cpu">CPU</option>
               <option value="cuda">GPU</option>
             </select>

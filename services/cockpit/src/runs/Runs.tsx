@@ -103,7 +103,7 @@ function Rows({ list, onScroll }: { list: Schemas["RunList"]; onScroll: (first: 
       <div className="long-list-head" aria-hidden>
         <div className="cells label">
           <span>Verdict</span>
-          <span>Kind</span>
+          <span className="wide-only">Kind</span>
           <span>Target</span>
           <span className="wide-only">Run</span>
           <span className="wide-only">Started</span>
@@ -132,12 +132,12 @@ function Row({ row }: { row?: Schemas["RunRow"] }) {
       <span>
         <Status is={row.verdict ?? "unfinished"} />
       </span>
-      <span>{row.mode}</span>
+      <span className="wide-only">{row.mode}</span>
       <span title={row.target}>
         <strong>{name}</strong> <span className="muted">{folder}</span>
       </span>
       <code className="wide-only muted">{row.run}</code>
-      <time className="wide-only muted">{timestamp(row.at)}</time>
+      <time className="wide-only muted mono">{timestamp(row.at)}</time>
     </div>
   );
 }

@@ -142,7 +142,7 @@ function PullRequest({ pull }: { pull?: Schemas["PullRequest"] | null }) {
           {url} <ExternalLink />
         </a>
       )}
-      {pull.body && <Listing label="The pull request's text" text={pull.body} />}
+      {pull.body && <Listing label="The pull request's text" text={pull.body} as="prose" />}
     </Card>
   );
 }

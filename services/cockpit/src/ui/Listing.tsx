@@ -3,7 +3,7 @@ import type { Tone } from "./index";
 const DIFF_TONES: Record<string, Tone> = { "+": "blue", "-": "red", "@": "grey" };
 
 /** Text as it is, in a box that scrolls. */
-export function Listing({ label, text, diff }: { label: string; text: string; diff?: boolean }) {
+export function Listing({ label, text, as }: { label: string; text: string; as?: "diff" | "prose" }) {
   const toned = (line: string, index: number) => (
     <span key={index} data-tone={/^(\+\+\+|---) /.test(line) ? "grey" : DIFF_TONES[line.charAt(0)]}>
       {line}
@@ -12,7 +12,7 @@ export function Listing({ label, text, diff }: { label: string; text: string; di
   return (
     // biome-ignore lint/a11y/useSemanticElements: a fieldset is for the controls of a form
     <div className="scroll listing" role="group" aria-label={label} tabIndex={0}>
-      <pre>{diff ? text.split(/(?<=\n)/).map(toned) : text}</pre>
+      <pre className={as}>{as === "diff" ? text.split(/(?<=\n)/).map(toned) : text}</pre>
     </div>
   );
 }

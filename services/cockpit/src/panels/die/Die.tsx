@@ -139,7 +139,7 @@ function Programs({ offenders, roll }: { offenders: Offenders | string; roll?: R
       <Readouts>
         <Readout name="Offending" value={count(offenders.count)} unit={sampled ? "or more" : undefined} />
         <Readout name="Launched" value={count(grid[0] * grid[1] * grid[2])} note={`grid ${shape(grid)}`} />
-        <Readout name="On SMs" value={roll?.sms.filter((sm) => sm.offenders.length).length} />
+        <Readout name="Multiprocessors" value={roll?.sms.filter((sm) => sm.offenders.length).length} />
       </Readouts>
       <p className="panel-note">
         {meaning(offenders)}

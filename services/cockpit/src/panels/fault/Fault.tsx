@@ -1,9 +1,9 @@
 import { Cpu, Crosshair, Monitor } from "lucide-react";
 import type { Schemas } from "../../api/client";
 import { type Moment, useMoment } from "../../api/moment";
-import { Badge, Card, Fact, Facts, Loaded, Scroll } from "../../ui";
+import { Badge, Card, Fact, Facts, Loaded, Quoting, Scroll } from "../../ui";
 import { Legend, Marked, Picker, Shown, Unmeasured, usePicked } from "../parts";
-import { program, sentence, shape } from "../words";
+import { program, shape } from "../words";
 import { Lanes } from "./Lanes";
 import { Tallied } from "./states";
 import { TileMap } from "./TileMap";
@@ -20,11 +20,11 @@ export function Fault(moment: Moment) {
         <Shown shown={panel.shown}>
           {(view: View) => (
             <>
+              <Picker pick={view.pick} onChange={setPicked} />
               <div className="panel-split">
                 <Source view={view} />
                 <Finding view={view} />
               </div>
-              <Picker pick={view.pick} onChange={setPicked} />
               <Closeups key={`${view.pick.finding} ${view.pick.case}`} view={view} />
             </>
           )}
@@ -61,7 +61,10 @@ function Finding({ view }: { view: View }) {
   );
   return (
     <Card title="The finding" aside={kind}>
-      <p>{symptom.message}</p>
+      <p>
+        {view.pick.case > 0 && <span className="muted">In the smallest case: </span>}
+        <Quoting text={symptom.message} />
+      </p>
       <Facts>
         <Fact name="In">
           <code>{symptom.site.function}</code>
@@ -148,14 +151,15 @@ function Tile({ name, access }: { name: string; access: View["before"] }) {
       <TileMap access={access} />
       <Facts>
         <Fact name="Access">
-          {sentence(
-            `the ${verb} of ${shape(access.shape)} at line ${site.line}, in program ${program(access.program)} of ${shape(access.grid)}`,
-          )}
+          <code>{verb}</code> of a tile of {shape(access.shape)}, at line {site.line}
+        </Fact>
+        <Fact name="Program">
+          {program(access.program)} in a grid of {shape(access.grid)}
         </Fact>
         {tensor && (
           <Fact name="Tensor">
             <code>
-              {shape(tensor.shape)} {tensor.dtype.replace("torch.", "")}, strides {program(tensor.strides)}
+              {tensor.dtype.replace("torch.", "")} [{tensor.shape.join(", ")}], strides [{tensor.strides.join(", ")}]
             </code>
           </Fact>
         )}

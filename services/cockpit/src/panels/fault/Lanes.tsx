@@ -17,7 +17,7 @@ const LANES = 32;
 const MAX_RULED = 16;
 
 const holder = (warp: Schemas["Warp"]) => warp.lanes.findIndex((lane) => lane.holds_focus);
-const size = (lane: Lane) => lane.tally.active + lane.tally.masked + lane.tally.stray;
+const size = ({ tally }: Pick<Lane, "tally">) => tally.active + tally.masked + tally.stray;
 
 export function Lanes({ sides, arch }: { sides: readonly (readonly [string, Access | string])[]; arch: string }) {
   const dealt = sides.map(([, access]) => (typeof access === "string" ? [] : access.warps));
@@ -86,6 +86,7 @@ function Side(props: {
     );
   }
   const { per_thread, threads, warps, order, sliced } = access.layout;
+  const shared = warp.lanes.reduce((held, each) => held + size(each), 0) > size(warp);
   const reading = read(lane, warp.lanes[lane]);
   return (
     <div className="fault-side">
@@ -120,6 +121,7 @@ function Side(props: {
           order [{order.join(", ")}]{sliced.map((axis) => ` slice ${axis}`)}
         </span>
       </div>
+      {shared && <p className="panel-note">The tile is too small for every lane, so several hold each element.</p>}
     </div>
   );
 }

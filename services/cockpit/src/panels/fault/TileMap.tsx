@@ -42,8 +42,11 @@ function Extent(props: { x: Scale; range: Range; side: "above" | "below"; childr
   );
 }
 
-const Cuts = ({ scale, side }: { scale: Scale; side: "left" | "top" }) =>
-  scale.cuts.map((cut) => <i key={cut} className="fault-cut" data-side={side} style={{ [side]: percent(cut) }} />);
+/** `along` is where the tensor lies on the other axis. */
+const Cuts = ({ scale, side, along }: { scale: Scale; side: "left" | "top"; along: CSSProperties }) =>
+  scale.cuts.map((cut) => (
+    <i key={cut} className="fault-cut" data-side={side} style={{ ...along, [side]: percent(cut) }} />
+  ));
 
 function Strip({ access }: { access: Access }) {
   const { span, pitch, filled, areas } = access.strip;
@@ -70,7 +73,7 @@ function Strip({ access }: { access: Access }) {
           ))}
           <i className="fault-tile" style={{ ...across(x, tile), ...ruling(tile) }} />
           <i className="fault-edge" style={across(x, [0, span])} />
-          <Cuts scale={x} side="left" />
+          <Cuts scale={x} side="left" along={{ height: "100%" }} />
           {holds && <i className="fault-pin" style={{ left: percent(x.at(access.offset + 0.5)) }} />}
         </div>
         <Extent x={x} range={tile} side="below">
@@ -117,8 +120,8 @@ function Plane({ access, plane }: { access: Access; plane: Schemas["TilePlane"] 
           ))}
           <i className="fault-tile" style={{ ...box(columns, rows), ...ruling(columns, rows) }} />
           <i className="fault-edge" style={tensor} />
-          <Cuts scale={x} side="left" />
-          <Cuts scale={y} side="top" />
+          <Cuts scale={x} side="left" along={down(y, [0, plane.rows])} />
+          <Cuts scale={y} side="top" along={across(x, [0, plane.columns])} />
           {plane.focus && (
             <i
               className="fault-pin"

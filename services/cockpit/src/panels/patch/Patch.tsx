@@ -2,7 +2,7 @@ import { CircleDashed, CircleX, ShieldCheck } from "lucide-react";
 import { useState } from "react";
 import type { Schemas } from "../../api/client";
 import { type Moment, useMoment } from "../../api/moment";
-import { Badge, Card, Choice, Fact, Facts, Loaded, Notice } from "../../ui";
+import { Badge, Card, Choice, Fact, Facts, Loaded, Notice, Quoting } from "../../ui";
 import { Shown, Unmeasured } from "../parts";
 import { sentence } from "../words";
 import { Counts } from "./Counts";
@@ -36,7 +36,7 @@ export function Patch(moment: Moment) {
               ))}
               <div className="columns patch-lower">
                 {view.trees.map((file) => (
-                  <Code key={file.name} title="Syntax tree" of={file.name} comparison={file} />
+                  <Code key={file.name} title="Syntax tree" of={file.name} comparison={file} nested />
                 ))}
                 {typeof view.compiled !== "string" && (
                   <Code
@@ -56,10 +56,16 @@ export function Patch(moment: Moment) {
 
 const Repairs = ({ view }: { view: View }) => (
   <Card title="The repairs" aside={<Badge {...STATUSES[view.status]}>{view.status}</Badge>}>
-    {view.rejection && <Notice tone="red">The gate refused it at {view.rejection}</Notice>}
+    {view.rejection && (
+      <Notice tone="red">
+        The gate refused it at <Quoting text={view.rejection} />
+      </Notice>
+    )}
     <ol className="patch-repairs">
       {view.repairs.map((repair, number) => (
-        <li key={number}>{repair.split("`").map((part, n) => (n % 2 ? <code key={n}>{part}</code> : part))}</li>
+        <li key={number}>
+          <Quoting text={repair} />
+        </li>
       ))}
     </ol>
     <Facts>
@@ -110,11 +116,12 @@ function Compiled({ compiled, onChange }: { compiled: View["compiled"]; onChange
   );
 }
 
-function Code({ title, of, comparison }: { title: string; of: string; comparison: Schemas["Comparison"] }) {
+function Code(props: { title: string; of: string; comparison: Schemas["Comparison"]; nested?: boolean }) {
+  const { title, of, comparison, nested = false } = props;
   const same = !comparison.pairs.some((pair) => pair.changed);
   return (
     <Card title={title} aside={<code>{same ? `${of}: unchanged` : of}</code>} flush>
-      <SideBySide key={of} label={`${title} of ${of}`} pairs={comparison.pairs} />
+      <SideBySide key={of} label={`${title} of ${of}`} pairs={comparison.pairs} nested={nested} />
     </Card>
   );
 }

@@ -10,19 +10,26 @@ import { sections } from "./folding";
 
 type Pair = Schemas["CodePair"];
 
-export const SideBySide = memo(({ label, pairs }: { label: string; pairs: readonly Pair[] }) => (
-  <div className="patch-sides panel-code mono" data-tone="violet">
-    <div className="patch-pair patch-names label" aria-hidden>
-      <span>Before</span>
-      <span>After</span>
+const depth = (pair: Pair) => (pair.after ?? pair.before)?.parts.join("").search(/\S/) ?? 0;
+
+export const SideBySide = memo(
+  ({ label, pairs, nested }: { label: string; pairs: readonly Pair[]; nested: boolean }) => (
+    <div className="patch-sides panel-code mono" data-tone="violet">
+      <div className="patch-pair patch-names label" aria-hidden>
+        <span>Before</span>
+        <span>After</span>
+      </div>
+      <Scroll label={label}>
+        {sections(
+          pairs.map((pair) => pair.changed),
+          nested ? pairs.map(depth) : [],
+        ).map(({ start, end, folded }) => (
+          <Section key={`${start} ${end}`} pairs={pairs.slice(start, end)} folded={folded} />
+        ))}
+      </Scroll>
     </div>
-    <Scroll label={label}>
-      {sections(pairs.map((pair) => pair.changed)).map(({ start, end, folded }) => (
-        <Section key={`${start} ${end}`} pairs={pairs.slice(start, end)} folded={folded} />
-      ))}
-    </Scroll>
-  </div>
-));
+  ),
+);
 
 function Section({ pairs, folded }: { pairs: readonly Pair[]; folded: boolean }) {
   const [opened, setOpened] = useState(false);

@@ -89,7 +89,9 @@ function Points({ point }: { point: Point }) {
                   <Swatch mark={mark} /> {name}
                 </th>
                 <td className={mark === "modelled" ? "muted" : undefined}>{basis}</td>
-                <td className="number">{duration(microseconds / 1e6)}</td>
+                <td className="number">
+                  {microseconds < 1 ? `${figure(microseconds * 1e3)} ns` : duration(microseconds / 1e6)}
+                </td>
                 <td className="number">
                   {flops_per_s == null ? <NotMeasured /> : flops_per_s && figure(flops_per_s / 1e12)}
                 </td>
