@@ -10,11 +10,14 @@ RELEASES := $(LIGER:%=.venv/releases/liger-kernel-%) $(FLA:%=.venv/releases/fla-
 SURVEYED := .venv/releases/liger-kernel-0.8.7 .venv/releases/fla-core-0.6.2
 EINOPS := einops==0.8.2
 MODEL := .venv/models/smollm2-135m-instruct.gguf
+COCKPIT := services/cockpit
+NODE_MODULES := $(COCKPIT)/node_modules/.package-lock.json
+NPM := PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(TOOLS)/bin:$$PATH" npm --prefix $(COCKPIT)
 DEMO := aegis-out/demo
 # Where `make up` keeps its data, secrets and logs. `make clean` leaves it, since it holds a signing key.
 STACK := .stack
 
-.PHONY: demo up test survey lint proto tools clean
+.PHONY: demo up test survey lint lint-python lint-cockpit cockpit proto tools clean
 
 demo: .venv/.runtime
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
@@ -35,7 +38,9 @@ test: .venv/.dev
 survey: $(SURVEYED)
 	PYTHONPATH="$(abspath $(word 1,$^)):$(abspath $(word 2,$^))" $(BIN)/python benchmarks/survey.py $(SURVEY_FLAGS)
 
-lint: .venv/.dev $(TOOLS)/.checkers
+lint: lint-python lint-cockpit
+
+lint-python: .venv/.dev $(TOOLS)/.checkers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -44,13 +49,23 @@ lint: .venv/.dev $(TOOLS)/.checkers
 	$(TOOLS)/bin/buf lint proto
 	$(BIN)/aegis lessons ratchet services/aegis_knowledge/starter
 
+lint-cockpit: .venv/.dev $(NODE_MODULES)
+	$(NPM) run --silent lint
+	$(NPM) run --silent test
+	$(NPM) run --silent build -- --logLevel warn --outDir $(CURDIR)/.venv/bundle
+	diff --recursive --brief .venv/bundle services/aegis_gateway/static || { echo 'Run `make cockpit`.'; exit 1; }
+
+# The bundle is committed, so that installing Aegis needs no Node.
+cockpit: $(NODE_MODULES)
+	$(NPM) run --silent build
+
 proto: .venv/.dev $(TOOLS)/.checkers
 	PATH="$(CURDIR)/$(BIN):$(CURDIR)/$(TOOLS)/bin:$$PATH" scripts/generate-stubs.sh
 
-tools: $(TOOLS)/.servers $(TOOLS)/.checkers $(TOOLS)/.counterparts $(TOOLS)/.ssh
+tools: $(TOOLS)/.servers $(TOOLS)/.checkers $(TOOLS)/.counterparts $(TOOLS)/.ssh $(TOOLS)/.browser
 
 clean:
-	rm -rf .venv aegis-out
+	rm -rf .venv aegis-out $(COCKPIT)/node_modules
 
 # The pinned pair resolves where pip is offered torch's CPU build. Elsewhere torch chooses its own Triton.
 .venv/.runtime: pyproject.toml
@@ -107,3 +122,16 @@ $(TOOLS)/.ssh: scripts/fetch-conda.sh | .venv/.runtime
 	mkdir -p $(TOOLS)/bin
 	scripts/fetch-conda.sh $(TOOLS) ssh openssh:sshd,ssh,ssh-keygen
 	touch $@
+
+$(TOOLS)/.browser: scripts/fetch-chromium.sh | .venv/.runtime
+	mkdir -p $(TOOLS)/bin
+	scripts/fetch-chromium.sh $(TOOLS)
+	touch $@
+
+$(TOOLS)/.node: scripts/fetch-conda.sh | .venv/.runtime
+	mkdir -p $(TOOLS)/bin
+	scripts/fetch-conda.sh $(TOOLS) node 'nodejs>=22.12:node,npm'
+	touch $@
+
+$(NODE_MODULES): $(COCKPIT)/package-lock.json | $(TOOLS)/.node
+	$(NPM) ci --loglevel error
