@@ -86,14 +86,14 @@ services:
 
   gateway:
     <<: *service
-    command: [serve, gateway, --listen, "0.0.0.0:7411", --monitor, "0.0.0.0:9464"]
+    command: [serve, gateway, --listen, "0.0.0.0:7411", --cockpit, "0.0.0.0:7412", --monitor, "0.0.0.0:9464"]
     environment:
       <<: *log
       AEGIS_NATS_USER: gateway
       AEGIS_NATS_PASSWORD: ${NATS_PASSWORD_GATEWAY:?run deploy/new-env.sh}
       AEGIS_DATABASE_URL: *database
       AEGIS_TOKEN: ${AEGIS_TOKEN:?run deploy/new-env.sh}
-    ports: ["127.0.0.1:7411:7411"]
+    ports: ["127.0.0.1:7411:7411", "127.0.0.1:7412:7412"]
     networks: [log, database, edge]
     depends_on: &log-and-database
       nats: {condition: service_healthy}

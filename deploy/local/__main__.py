@@ -24,6 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m local", description=__doc__)
     parser.add_argument("folder", type=Path, help="where data, secrets and logs are kept between starts")
     parser.add_argument("--listen", default=f"{LOOPBACK}:7411", help="the gateway's address")
+    parser.add_argument("--cockpit", default=f"{LOOPBACK}:7412", help="the web cockpit's address")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="where kernels run")
     parser.add_argument(
         "--allow", nargs="+", action="extend", default=[], choices=OUTSIDE, help="outside services to pass keys on for"
@@ -39,19 +40,26 @@ def main() -> None:
         except BlockingIOError:
             sys.exit(f"Aegis is already running from {options.folder}. Stop it first.")
         try:
-            _run(options.folder, options.listen, options.device, granted(options.allow, os.environ))
+            _run(options.folder, options.listen, options.cockpit, options.device, granted(options.allow, os.environ))
         except LocalError as error:
             sys.exit(str(error))
 
 
-def _run(folder: Path, listen: str, device: str, own_env: dict[str, dict[str, str]]) -> NoReturn:
+def _run(folder: Path, listen: str, cockpit: str, device: str, own_env: dict[str, dict[str, str]]) -> NoReturn:
     print("Starting NATS, PostgreSQL and the services.", flush=True)
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     with (
         Nats(folder) as nats,
         Postgres(folder) as postgres,
         Stack(
-            folder, nats, postgres.create_database("aegis"), env=env, own_env=own_env, listen=listen, device=device
+            folder,
+            nats,
+            postgres.create_database("aegis"),
+            env=env,
+            own_env=own_env,
+            listen=listen,
+            cockpit=cockpit,
+            device=device,
         ) as stack,
     ):
         aegis = Path(sys.prefix).resolve() / "bin/aegis"
@@ -59,6 +67,7 @@ def _run(folder: Path, listen: str, device: str, own_env: dict[str, dict[str, st
             f"Aegis is listening on {stack.server}, with its logs in {stack.folder / 'logs'}. To submit a run:\n\n"
             f"  export AEGIS_TOKEN=$(cat {shlex.quote(str(stack.token_file))})\n"
             f"  {shlex.quote(str(aegis))} check kernels/examples/scale_shift.py --server {stack.server}\n\n"
+            f"The cockpit is at http://{cockpit}, and asks for the same token.\n"
             "Ctrl-C stops everything and keeps the data.",
             flush=True,
         )

@@ -17,7 +17,7 @@ DATABASE_USERS = ("gateway", "knowledge")
 class Stack:
     """`env` goes to every service, and `own_env` has more for some of them.
 
-    `listen` is the first gateway's address, by default a free loopback port.
+    `listen` is the first gateway's address, by default a free loopback port. With `cockpit`, it serves that too.
     A service's `start` does not wait for it; `wait_ready` does.
     """
 
@@ -32,6 +32,7 @@ class Stack:
         own_env: Mapping[str, Mapping[str, str]] | None = None,
         without: Collection[str] = (),
         listen: str | None = None,
+        cockpit: str | None = None,
         device: str = "auto",
     ) -> None:
         counts = dict.fromkeys(SERVICES, 1) | dict(replicas or {}) | dict.fromkeys(without, 0)
@@ -43,7 +44,7 @@ class Stack:
         self.token = kept_secret(self.token_file)
         self.server = listen or f"{LOOPBACK}:{free_port()}"
         self.servers = [self.server, *(f"{LOOPBACK}:{free_port()}" for _ in range(counts["gateway"] - 1))]
-        self._device = device
+        self.cockpit, self._device = cockpit, device
         self._monitors = {name: [free_port() for _ in range(count)] for name, count in counts.items() if count}
         self.services: dict[str, list[Process]] = {}
         for name in self._monitors:
@@ -95,6 +96,7 @@ class Stack:
         command += ["--monitor", f"{LOOPBACK}:{self._monitors[name][index]}"]
         if name == "gateway":
             command += ["--listen", self.servers[index]]
+            command += ["--cockpit", self.cockpit] if self.cockpit and index == 0 else []
         if name == "sandbox":
             command += ["--device", self._device]
         return command

@@ -52,7 +52,7 @@ def test_no_secret_has_a_default(secrets, empty):
 
 def test_only_the_gateway_is_published_and_only_on_loopback(services):
     ports = [(name, port["host_ip"], port["target"]) for name in services for port in services[name].get("ports", ())]
-    assert ports == [("gateway", "127.0.0.1", 7411)]
+    assert ports == [("gateway", "127.0.0.1", 7411), ("gateway", "127.0.0.1", 7412)]
 
 
 def test_networks_keep_services_from_the_outside_and_from_the_database(secrets):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cockpit.rig import beats, client_of
 from local import SERVICES, Process, free_port
 from local.host import LOOPBACK, ROOT
 from models.scripted import KEY, Reply, Scripted
@@ -32,6 +33,7 @@ def tavily():
 def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process(tavily, tmp_path):
     folder, server, log = tmp_path / "stack", f"{LOOPBACK}:{free_port()}", tmp_path / "up.log"
     command = [sys.executable, "-m", "local", folder, "--listen", server, "--device", "cpu", "--allow", "research"]
+    command += ["--cockpit", cockpit := f"{LOOPBACK}:{free_port()}"]
     # Every process inherits LD_LIBRARY_PATH, those in the jail included, so an empty folder on it marks them all.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(tmp_path / "mark"))))
     mark = f"LD_LIBRARY_PATH={libraries}"
@@ -45,6 +47,9 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
             env=os.environ | {"AEGIS_TOKEN": (folder / "secrets/token").read_text().strip()},
             capture_output=True, text=True, timeout=300,
         )  # fmt: skip
+        with client_of(f"http://{cockpit}", (folder / "secrets/token").read_text().strip()) as client:
+            listed = client.get("/api/runs", params={"words": "SCALE_shift", "verdict": "defective", "mode": "check"})
+            streamed = [beat["type"] for beat in beats(client, json.loads(check.stdout)["run"])]
         running = processes_marked(mark)
         searchers, askers = (processes_marked(f"{n}={env[n]}") & running for n in ("TAVILY_API_KEY", "AEGIS_MODEL_KEY"))
         holders = [Path(f"/proc/{pid}/cmdline").read_text().split("\0")[4] for pid in searchers - {up.pid}]
@@ -54,6 +59,8 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
     assert check.returncode == 1, check.stderr
     assert "oob-write" in {finding["kind"] for finding in json.loads(check.stdout)["findings"]}
     assert json.loads(check.stdout)["advice"]["sources"] == ["https://docs.example/ptx"]
+    assert [row["run"] for row in listed.json()["rows"]] == [json.loads(check.stdout)["run"]]
+    assert (streamed[0], streamed[-1]) == ("RunRequested", "RunEnded")
     assert (holders, askers) == (["oracle"], {up.pid})
     assert code == 0, log.read_text()
     assert len(running) > len(SERVICES)

@@ -13,7 +13,7 @@ spec:
       containers:
         - name: aegis
           image: aegis-services
-          args: [serve, gateway, --listen, "0.0.0.0:7411", --monitor, "0.0.0.0:9464"]
+          args: [serve, gateway, --listen, "0.0.0.0:7411", --cockpit, "0.0.0.0:7412", --monitor, "0.0.0.0:9464"]
           env:
             - name: AEGIS_NATS_USER
               value: gateway
@@ -28,6 +28,7 @@ spec:
           resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
           ports:
             - {name: grpc, containerPort: 7411}
+            - {name: cockpit, containerPort: 7412}
 ---
 apiVersion: v1
 kind: Service
@@ -37,6 +38,7 @@ spec:
   selector: {app.kubernetes.io/name: aegis, app.kubernetes.io/component: gateway}
   ports:
     - {name: grpc, port: 7411, targetPort: grpc}
+    - {name: cockpit, port: 7412, targetPort: cockpit}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

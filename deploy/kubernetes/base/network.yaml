@@ -94,4 +94,4 @@ spec:
     - from:
         - namespaceSelector:
             matchLabels: {aegis/client: "true"}
-      ports: [{port: 7411}]
+      ports: [{port: 7411}, {port: 7412}]
