@@ -15,6 +15,8 @@ from aegis_kernels._tma import AMPLE_SHARED_BYTES, bind_context, suits_tma
 MAX_HEAD_DIM = 256
 # Descriptors take 32-bit coordinates, and a tile may overhang.
 MAX_TOKENS = 2**29
+# How many heads of keys and values are in use at a time.
+HEADS_IN_L2 = 8
 
 
 class _Tiles(NamedTuple):
@@ -82,9 +84,10 @@ def _causal_attention(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor | None
         TensorDescriptor.from_tensor(x, [tokens, 1, block]) if tma else (x, x.stride(0), x.stride(1))
         for x, tokens in ((q, tiles.queries), (k, tiles.keys), (v, tiles.keys))
     ]
+    group = heads // k.shape[1]
     attention_forward[(slots * heads,)](
         *sources, None if cu_seqlens is None else cu_seqlens.contiguous(), out, n_sequences, n_tokens, heads,
-        heads // k.shape[1], dim, math.log2(math.e) * (dim**-0.5 if scale is None else scale),
+        group, min(HEADS_IN_L2 * group, heads), dim, math.log2(math.e) * (dim**-0.5 if scale is None else scale),
         tiles.queries, tiles.keys, block, tma, num_warps=tiles.warps, num_stages=tiles.stages,
     )  # fmt: skip
     return out

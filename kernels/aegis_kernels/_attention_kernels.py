@@ -34,8 +34,9 @@ def _find(cu_seqlens_ptr, slot, n_sequences, n_tokens, QUERIES: tl.constexpr):
     """
     if cu_seqlens_ptr is None:
         length = n_tokens // n_sequences
-        start = slot % n_sequences * length
-        end, first = start + length, start + slot // n_sequences * QUERIES
+        slots = tl.cdiv(length, QUERIES)
+        start = slot // slots * length
+        end, first = start + length, start + slot % slots * QUERIES
     else:
         low, high = 0, n_sequences
         while high - low > 1:
@@ -46,6 +47,19 @@ def _find(cu_seqlens_ptr, slot, n_sequences, n_tokens, QUERIES: tl.constexpr):
         end = _boundary(cu_seqlens_ptr, low + 1, n_sequences, n_tokens)
         first = start + tl.minimum(slot - start // QUERIES - low, tl.cdiv(n_tokens, QUERIES)) * QUERIES
     return start, end, first
+
+
+@triton.jit
+def _turn(heads, together):
+    """This program's slot and head.
+
+    Heads go `together` at a time through all the slots, so that the programs in flight share their keys in L2.
+    Late queries have the most keys. They go first, so that the launch ends on short programs.
+    """
+    slots = tl.num_programs(0) // heads
+    lowest, within = tl.program_id(0) // (slots * together) * together, tl.program_id(0) % (slots * together)
+    width = tl.minimum(heads - lowest, together)
+    return slots - 1 - within // width, lowest + within % width
 
 
 @triton.jit
@@ -72,13 +86,12 @@ def _attend(
     return top, total, result
 
 
-@triton.jit(do_not_specialize=["n_sequences", "n_tokens", "heads", "group"])
+@triton.jit(do_not_specialize=["n_sequences", "n_tokens", "heads", "group", "together"])
 def attention_forward(
-    queries, keys, values, cu_seqlens_ptr, out_ptr, n_sequences, n_tokens, heads, group, dim, scale,
+    queries, keys, values, cu_seqlens_ptr, out_ptr, n_sequences, n_tokens, heads, group, together, dim, scale,
     QUERIES: tl.constexpr, KEYS: tl.constexpr, DIM: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
-    # Late queries have the most keys. They go first, so that the launch ends on short programs.
-    slot, head = (tl.num_programs(0) - 1 - tl.program_id(0)) // heads, tl.program_id(0) % heads
+    slot, head = _turn(heads, together)
     start, end, first = _find(cu_seqlens_ptr, slot, n_sequences, n_tokens, QUERIES)
     if first < end:
         query = _load(queries, first, head, end, dim, QUERIES, DIM, TMA)
