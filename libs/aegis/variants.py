@@ -74,10 +74,7 @@ def unseen_cases(contract: Contract, gpu: Gpu, rng: Random) -> list[Case]:
     """Near the timed shapes. One that has no neighbour in DOMAIN comes back as it is."""
     timed = timed_cases(contract, gpu)
     starts = (timed[turn % len(timed)] for turn in range(max(UNSEEN_SHAPES, len(timed))))
-    return distinct(
-        case.at({axis.name: _near(axis, int(case.dims[axis.name] or 0), rng) for axis in contract.size_axes})
-        for case in starts
-    )
+    return distinct(_neighbour(contract, case, rng) for case in starts)
 
 
 def realigned(contract: Contract, case: Case) -> Case:
@@ -86,6 +83,18 @@ def realigned(contract: Contract, case: Case) -> Case:
     long = {axis: size for axis, size in sizes.items() if size > 4 * ALIGNMENT}
     ragged = any(size % ALIGNMENT for size in long.values())
     return case.at({axis.name: axis.floor(size - (size % ALIGNMENT if ragged else 3)) for axis, size in long.items()})
+
+
+def _neighbour(contract: Contract, case: Case, rng: Random) -> Case:
+    """A size just past a power of two may have a block fitted to it. It moves only if no other size can."""
+    sizes = {axis.name: int(case.dims[axis.name] or 0) for axis in contract.size_axes}
+    near = {axis.name: _near(axis, sizes[axis.name], rng) for axis in contract.size_axes}
+    free = {name: size for name, size in near.items() if size != sizes[name] and not _is_just_past(sizes[name])}
+    return case.at(free or near)
+
+
+def _is_just_past(size: int) -> bool:
+    return size % ALIGNMENT != 0 and (size // ALIGNMENT).bit_count() == 1
 
 
 def _near(axis: Axis, size: int, rng: Random) -> int:

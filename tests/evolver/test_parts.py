@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from aegis.cases import Axis, Case, Contract
@@ -19,6 +20,7 @@ from aegis.variants import SearchLimits, realigned, thin_cases, timed_cases, uns
 from aegis_cli.main import app
 from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warmed
 from aegis_sandbox.stopwatch import time_arms
+from aegis_sandbox.worker.timer import sampled
 
 GPU = gpu_for("sm_90")
 ROWS, COLS = (Axis(name=name, default=8, span=(1, 2**20, 1)) for name in ("rows", "cols"))
@@ -40,12 +42,28 @@ def test_bench_is_timed_as_it_stands_and_compared_a_size_at_a_time():
 
 
 def test_unseen_shapes_differ_in_every_size_that_can_and_keep_its_kind():
-    for case in (case for seed in range(20) for case in unseen_cases(contract(ROWS, COLS), GPU, Random(seed))):
+    timed = contract(ROWS, COLS, bench=({"rows": 16381, "cols": 4115},))
+    for case in (case for seed in range(20) for case in unseen_cases(timed, GPU, Random(seed))):
         rows, cols = case.dims.values()
         assert (rows % 16, 8192 < rows <= 16384, rows != 16381) == (13, True, True)
-        assert (cols % 16, 4099 < cols <= 4099 * 9 / 8) == (3, True)
+        assert (cols % 16, 4096 < cols <= 4115 * 9 / 8, cols != 4115) == (3, True, True)
     fixed = contract(Axis(name="cols", default=64, choices=(64, 4096)), bench=({"cols": 4096},))
     assert [case.dims for case in unseen_cases(fixed, GPU, Random(0))] == [{"cols": 4096}]
+
+
+def test_a_size_just_past_a_power_of_two_moves_only_if_no_other_can():
+    for case in unseen_cases(contract(ROWS, COLS), GPU, Random(0)):
+        assert case.dims["rows"] != 16381 and case.dims["cols"] == 4099
+    assert all(
+        case.dims["cols"] > 4099 for case in unseen_cases(contract(COLS, bench=({"cols": 4099},)), GPU, Random(0))
+    )
+
+
+@pytest.mark.parametrize("shape", [(16381, 4099), (16381, 4093), (16384, 4096), (16384, 4095), (3, 5), (0, 5)])
+def test_a_timed_call_is_compared_in_every_column(shape):
+    rows, cols = shape
+    spaced, _ = sampled(torch.arange(cols, dtype=torch.int16).expand(rows, cols), seed=7)
+    assert spaced.unique().numel() == (cols if rows else 0)
 
 
 class Worker:

@@ -1,5 +1,6 @@
 """The worker that times one function as its users run it: the stock allocator, the real autotuner, a cold L2 cache."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -67,8 +68,9 @@ class Timer:
             self._given = fresh
         self._flush.zero_()
         returned = lap.around(lambda: self._function(*self._given))
-        sample = _sample(tensors_in((returned, self._given if self._warmed.mutated else ())))
-        return lap.microseconds(), sample.cpu().numpy().tobytes()
+        results = tensors_in((returned, self._given if self._warmed.mutated else ()))
+        parts = [part.to(torch.float32, copy=True) for result in results for part in sampled(result, seed)]
+        return lap.microseconds(), b"".join(part.cpu().numpy().tobytes() for part in parts)
 
 
 def _form(value: Any) -> object:
@@ -77,8 +79,10 @@ def _form(value: Any) -> object:
     return value.shape, value.stride(), value.storage_offset(), value.untyped_storage().nbytes()
 
 
-def _sample(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-    flat = [tensor.detach().reshape(-1) for tensor in tensors]
-    # An odd stride visits every column, and the tail is where a kernel most often falls short.
-    parts = [part.float().cuda() for t in flat for part in (t[:: t.numel() // SAMPLED_ELEMENTS | 1], t[-256:])]
-    return torch.cat(parts) if parts else torch.empty(0)
+def sampled(tensor: torch.Tensor, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Evenly spaced elements, and the tail, where a kernel most often falls short."""
+    flat = tensor.detach().reshape(-1)
+    stride = max(len(flat) // SAMPLED_ELEMENTS, 1)
+    while math.gcd(stride, len(flat)) > 1:  # It would meet only some of the columns.
+        stride += 1
+    return flat[seed % stride :: stride], flat[-256:]
