@@ -7,6 +7,7 @@ An interrupted search resumes. `--report` skips it, and takes the winner of an e
 
 import argparse
 import asyncio
+import math
 import os
 import statistics
 import subprocess
@@ -40,13 +41,17 @@ async def compare(workload: Workload, winner: Setting) -> None:
         for _ in range(ROUNDS):
             for name in rng.sample(list(arms), len(arms)):
                 if (ran := await runner.run(arms[name])).problem:
-                    sys.exit(f"{name}: {ran.problem}")
+                    print(f"{name} is left out: {ran.problem}")
+                    del arms[name]
                 runs[name].append(ran.output)
+    if "eager" not in arms:
+        sys.exit(1)
     times = {name: [time_of(workload.metric, output, 0) for output in runs[name]] for name in arms}
     curves = {name: [matches(workload.check.pattern, output, "check") for output in runs[name]] for name in arms}
+    lenient = workload.check.model_copy(update={"atol": math.inf})  # The table shows how far a rival strays.
     print(f"\n| | {workload.metric.unit} | Against eager, 95% | Largest difference in loss |\n|---|---|---|---|")
     for name in arms:
-        strayed = max(drift(workload.check, curve, curves["eager"][0]) for curve in curves[name])
+        strayed = max(drift(lenient, curve, curves["eager"][0]) for curve in curves[name])
         gain = paired_gain(times["eager"], times[name], 0.95)
         print(f"| {name} | {statistics.median(times[name]):.1f} | {gain} | {strayed:.1g} |")
 
@@ -64,6 +69,7 @@ def main() -> None:
     show(render_tuning(report.tuning, report.trials, report.run, ("plot", report.plot)))
     if report.winner is None:
         sys.exit(1)
+    print("To compare again without the search, give --report the `tuning.json` beside that plot.", flush=True)
     setting = tuple(knob.values.index(report.winner.knobs[name]) for name, knob in workload.knobs.items())
     asyncio.run(compare(workload, setting))
 

@@ -61,11 +61,12 @@ def tune(options: argparse.Namespace, deadline: float, name: str) -> None:
     run(command, folder / "tune.json", deadline, env)
 
 
-def race(options: argparse.Namespace, deadline: float, name: str) -> None:
-    folder = options.out / name
-    if (report := saved(folder / "tune.json")) and report["exit_code"] == 0 and not saved(folder / "race.json"):
-        command = [HERE / "racing.py", HERE / "targets" / f"{name}.py", folder / f"{name}.py"]
-        run(command, folder / "race.json", deadline, dict(os.environ))
+def race_all(options: argparse.Namespace, deadline: float) -> None:
+    for name in options.only if options.device == "cuda" else ():
+        folder = options.out / name
+        if (report := saved(folder / "tune.json")) and report["exit_code"] == 0 and not saved(folder / "race.json"):
+            command = [HERE / "racing.py", HERE / "targets" / f"{name}.py", folder / f"{name}.py"]
+            run(command, folder / "race.json", deadline, dict(os.environ))
 
 
 def describe(options: argparse.Namespace, name: str) -> bool:
@@ -115,10 +116,10 @@ def main() -> int:
     options.out /= f"{options.device}-{options.trials}"
     deadline = time.monotonic() + options.stop_after
 
+    race_all(options, deadline)  # Those that an earlier run had no time for.
     with ThreadPoolExecutor(max(options.jobs, 1)) as pool:
         list(pool.map(partial(tune, options, deadline), options.only))
-    for name in options.only if options.device == "cuda" else ():
-        race(options, deadline, name)
+    race_all(options, deadline)
 
     ended = [name for name in options.only if describe(options, name)]
     if options.device == "cpu":
