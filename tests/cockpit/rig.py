@@ -16,13 +16,18 @@ AXE = ROOT / "services/cockpit/node_modules/axe-core/axe.min.js"
 WAIT_MS = 45_000
 
 
+def closed_doors():
+    """The code host and the search service, at a closed port that is kept for this process. No model has a default."""
+    door = f"http://{LOOPBACK}:{free_port()}"
+    return {"AEGIS_GITHUB_URL": f"{door}/api/v3", "AEGIS_TAVILY_URL": door}
+
+
 class Ui(Process):
     def __init__(self, home, env=None):
         self.home, self.port = home, free_port()
         self.url = f"http://{LOOPBACK}:{self.port}"
         command = [*AEGIS, "ui", "--listen", f"{LOOPBACK}:{self.port}"]
-        # The code host is a port that is kept for this test, and closed.
-        env = {"AEGIS_HOME": str(home), "AEGIS_GITHUB_URL": f"http://{LOOPBACK}:{free_port()}/api/v3"} | (env or {})
+        env = {"AEGIS_HOME": str(home)} | closed_doors() | (env or {})
         super().__init__(command, home.parent / f"ui-{self.port}.log", env, lambda: fetch(self.port, "/") is not None)
 
     @property

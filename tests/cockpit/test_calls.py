@@ -185,8 +185,10 @@ def test_a_run_that_cannot_begin_says_why_in_the_log(tmp_path):
         assert [beat["type"] for beat in beats(client, run)] == ["RunRequested", "StepFailed", "RunEnded"]
         overview = client.get(f"/api/runs/{run}").json()
         with client.stream("GET", "/api/changes") as changes:
+            lines = changes.iter_lines()
+            assert next(lines) == "data: 3"
             assert ui.stop() == 0
-            assert b"data: 3" in changes.read()  # which raises unless the stream was ended cleanly
+            assert list(lines) == ["id: 3", ""]  # which raises unless the stream was ended cleanly
     assert overview["verdict"] == "inconclusive"
     assert "AEGIS_MODEL_TOKENS" in overview["message"]
     assert "Traceback" not in ui.log.read_text()

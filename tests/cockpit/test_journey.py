@@ -48,6 +48,7 @@ def test_a_heal_outlives_its_gateway_with_each_event_shown_once_and_its_lesson_i
         shown_before = len(events_shown(page))
         with page.expect_request(f"**/api/runs/{run}/events") as resumed:
             ui.start()
+        resumed_after = resumed.value.headers["last-event-id"]
         expect(page.locator(".page-head")).to_contain_text("healed")
         expect(page.get_by_role("region", name="Blue patches")).to_contain_text("Passed on 500 fresh cases")
         shown, outage = events_shown(page), list(tab.console)
@@ -71,7 +72,7 @@ def test_a_heal_outlives_its_gateway_with_each_event_shown_once_and_its_lesson_i
         records = asyncio.run(store.log.read(run))
     assert shown == [record.id for record in records]
     assert 0 < shown_before < len(shown)
-    assert resumed.value.headers["last-event-id"] == str(records[shown_before - 1].sequence)
+    assert resumed_after == str(records[shown_before - 1].sequence)
     assert before == []
     assert all(line.startswith("Failed to load resource: net::ERR_") for line in outage)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cockpit.rig import beats, client_of
+from cockpit.rig import beats, client_of, closed_doors
 from local import SERVICES, Process, free_port
 from local.host import LOOPBACK, ROOT
 from models.scripted import KEY, Reply, Scripted
@@ -33,11 +33,12 @@ def tavily():
 def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process(tavily, tmp_path):
     folder, server, log = tmp_path / "stack", f"{LOOPBACK}:{free_port()}", tmp_path / "up.log"
     command = [sys.executable, "-m", "local", folder, "--listen", server, "--device", "cpu", "--allow", "research"]
-    command += ["--cockpit", cockpit := f"{LOOPBACK}:{free_port()}"]
+    command += ["--allow", "pull-requests", "--cockpit", cockpit := f"{LOOPBACK}:{free_port()}"]
     # Every process inherits LD_LIBRARY_PATH, those in the jail included, so an empty folder on it marks them all.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(tmp_path / "mark"))))
     mark = f"LD_LIBRARY_PATH={libraries}"
     env = {"PYTHONPATH": str(ROOT / "deploy"), "LD_LIBRARY_PATH": libraries}
+    env |= closed_doors() | {"AEGIS_GITHUB_TOKEN": f"{KEY}-code-host"}
     env |= {"TAVILY_API_KEY": KEY, "AEGIS_TAVILY_URL": tavily.url, "AEGIS_MODEL_KEY": f"{KEY}-model"}
     with Process(command, log, env, ready=lambda: f"listening on {server}" in log.read_text()) as up:
         second = subprocess.run(command, env=up.env, capture_output=True, text=True, timeout=60)

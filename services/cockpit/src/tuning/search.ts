@@ -7,11 +7,17 @@ export type Tally = Schemas["Tuning"]["tallies"][number];
 
 const BASELINE = 0;
 
+function grouped<Key>(trials: readonly Trial[], keyOf: (trial: Trial) => Key): Map<Key, Trial[]> {
+  const groups = new Map(trials.map((trial): [Key, Trial[]] => [keyOf(trial), []]));
+  for (const trial of trials) groups.get(keyOf(trial))?.push(trial);
+  return groups;
+}
+
 /** Each trial after its parent, with its distance from the baseline. */
 export function lineage(trials: readonly Trial[]): { trial: Trial; depth: number }[] {
   const numbers = new Set(trials.map((trial) => trial.number));
   // A trial is logged when it ends, and so may be logged before its parent.
-  const children = Map.groupBy(
+  const children = grouped(
     trials.toSorted((a, b) => b.number - a.number),
     ({ parent, number }) => (numbers.has(parent) && parent < number ? parent : BASELINE),
   );
@@ -35,7 +41,7 @@ export interface Share {
 
 /** The costliest first. The final tallies also count what a generator spent without making a trial. */
 export function allocation(trials: readonly Trial[], tallies: readonly Tally[]): Share[] {
-  const own = Map.groupBy(trials, (trial) => trial.generator);
+  const own = grouped(trials, (trial) => trial.generator);
   const spent = new Map(tallies.map((tally) => [tally.generator, tally.spent]));
   return [...new Set([...own.keys(), ...spent.keys()])]
     .map((generator) => {
