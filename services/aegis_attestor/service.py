@@ -104,7 +104,7 @@ class Attestor:
         return None if goes_on[run.latest(RunRequested).mode] else await self._close(run, attack)
 
     async def _close(self, run: Run, _: Event) -> RunEnded:
-        seal = Seal(run=run.id, verdict=verdict(run.records, ended=True), events={r.id: r.digest for r in run.records})
+        seal = Seal.of(run.id, verdict(run.records, ended=True), {r.id: r.digest for r in run.records})
         return RunEnded(verdict=seal.verdict, seal=seal.signed(self.key))
 
     async def _keep_seal(self, run: Run, ended: RunEnded) -> None:

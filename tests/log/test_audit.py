@@ -9,14 +9,18 @@ from contextlib import closing, suppress
 import pytest
 
 from aegis import attestation
-from aegis.attestation.seal import Seal
+from aegis.attestation.seal import MAX_LISTED, Seal
 from aegis.errors import AegisError
-from aegis.events import EffectRecorded, RunEnded, StepFailed
-from aegis.history.audit import Trust, audit
+from aegis.events import CancelRequested, EffectRecorded, RunEnded, StepFailed
+from aegis.history.audit import Trust, audit, audit_run
 from aegis.log import Record
-from aegis.log.ids import END_ID
+from aegis.log.ids import CANCEL_ID, END_ID, REQUEST_ID
+from aegis.log.record import MAX_BODY_BYTES
+from aegis.log.sqlite import SqliteLog
+from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis_attestor.keys import signing_key
+from aegis_cli.embedded import close_if_abandoned
 from local import Nats
 from servers import aegis, flip, unpack
 
@@ -92,6 +96,32 @@ def test_an_event_slipped_in_before_the_seal_is_forged_and_one_after_it_is_late(
     assert home.problems() == [
         f"Event {extra.id} of run {extra.run} at sequence 2 is forged: the run's seal does not list it."
     ]
+
+
+def test_a_run_too_long_for_its_seal_to_list_is_sealed_whole(home):
+    async def cancelled():
+        request = Record.of("long", REQUEST_ID, home.heal[0].event, None)
+        effects = [Record.of("long", f"red.effect.{n:020}", EffectRecorded(value=n), request) for n in range(4000)]
+        with closing(SqliteLog(home.folder / "events.sqlite", durable=False)) as log:
+            for record in (request, *effects, Record.of("long", CANCEL_ID, CancelRequested(), request)):
+                await log.append(record)
+        await close_if_abandoned(store, Settings(home=home.folder), "long")
+        return await store.log.read("long")
+
+    def problems(records):
+        found = asyncio.run(audit_run(records, store.blobs, [signing_key(home.folder / "attestor").public_key()]))
+        assert found.seals_verified == 1
+        return [problem.message for problem in found.problems]
+
+    with embedded_store(home.folder) as store:
+        first, second, third, *rest = asyncio.run(cancelled())
+        assert len(rest[-1].body) < MAX_BODY_BYTES * 2 // 3
+        assert problems([first, second, third, *rest]) == []
+        changed = Record.of("long", second.id, EffectRecorded(value=-1), first)
+        slipped_in = Record.of("long", "red.effect.extra", EffectRecorded(value=-1), first)
+        for forged in ([third], [third, second], [changed, third], [second, slipped_in, third]):
+            (problem,) = problems([first, *forged, *rest])
+            assert f"its first {4002 - MAX_LISTED:,} events are not those of the run's seal" in problem
 
 
 def test_a_late_event_still_needs_a_true_cause(home):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 
-from aegis.attestation.seal import Seal, copy_path, names_key, signed_by
+from aegis.attestation.seal import Prefix, Seal, copy_path, names_key, signed_by
 from aegis.blobs import BlobReader
 from aegis.errors import Corrupted, Rejected
 from aegis.events import Curated, FleetRequested, RunEnded, RunRequested
@@ -177,7 +177,13 @@ class _Auditor:
             if place != expected:
                 self._found.add(Damage.at(place[0], run, place[1], f"was moved: {witness} has it elsewhere"))
                 break
-        last = max(sealed, default=(0,))[0]
+        first, last = min(sealed, default=(0,))[0], max(sealed, default=(0,))[0]
+        if seal.prefix:
+            before = [(event_id, seen.digest) for event_id, seen in earlier.items() if seen.sequence < first]
+            if Prefix.of(before) != seal.prefix:
+                problem = f"its first {seal.prefix.count:,} events are not those of {witness}"
+                self._found.add(Damage(first, run, "", f"Run {run} was changed: {problem}."))
+            earlier = {event_id: seen for event_id, seen in earlier.items() if seen.sequence >= first}
         for event_id, seen in earlier.items():
             if seen.sequence > last:
                 self._found.late += 1
