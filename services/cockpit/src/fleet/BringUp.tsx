@@ -73,25 +73,23 @@ function Graph({ steps }: { steps: readonly Step[] }) {
     return from < 0 ? [] : { to, by: steps[from] as Step, path: `M${from} 10C${from} ${rise} ${to} ${rise} ${to} 10` };
   });
   return (
-    <Scroll label="The bring-up graph">
-      <div className="bring-up">
-        {arcs.length > 0 && (
-          <svg viewBox={`-0.5 2 ${steps.length} 8`} preserveAspectRatio="none" aria-hidden>
-            {arcs.map(({ to, by, path }) => (
-              <path key={to} d={path} data-tone={toneOf(wordOf(by))} />
-            ))}
-          </svg>
-        )}
-        <ol>
-          {steps.map((step) => (
-            <li key={step.name} data-tone={toneOf(wordOf(step))}>
-              <span>
-                <Mark is={wordOf(step)} /> {step.name}
-              </span>
-            </li>
+    <div className="bring-up">
+      {arcs.length > 0 && (
+        <svg viewBox={`-0.5 2 ${steps.length} 8`} preserveAspectRatio="none" aria-hidden>
+          {arcs.map(({ to, by, path }) => (
+            <path key={to} d={path} data-tone={toneOf(wordOf(by))} />
           ))}
-        </ol>
-      </div>
-    </Scroll>
+        </svg>
+      )}
+      <ol>
+        {steps.map((step) => (
+          <li key={step.name} data-tone={toneOf(wordOf(step))}>
+            <span>
+              <Mark is={wordOf(step)} /> {step.name}
+            </span>
+          </li>
+        ))}
+      </ol>
+    </div>
   );
 }

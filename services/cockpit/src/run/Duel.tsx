@@ -14,7 +14,7 @@ type Overview = Schemas["Overview"];
 
 const SHOWN_JOBS = 8;
 
-export function Duel({ overview, events }: { overview: Overview; events: readonly RunEvent[] }) {
+export const Duel = memo(function Duel({ overview, events }: { overview: Overview; events: readonly RunEvent[] }) {
   const { findings, attempts, cases, lessons, kind } = overview;
   const mender = kind === "tune" ? "evolver" : "blue";
   return (
@@ -60,7 +60,7 @@ export function Duel({ overview, events }: { overview: Overview; events: readonl
       )}
     </>
   );
-}
+});
 
 function whyNoPatch({ kind, verdict, cases, findings }: Overview): string {
   if (kind === "check") return "A check stops at the finding. A heal goes on to a patch.";

@@ -27,6 +27,8 @@ type Kind = Schemas["Overview"]["kind"];
 
 // How often a moving slider, or a burst of events, has the gateway asked again.
 const MOMENT_MS = 150;
+// The slider moves every frame, and what it replays this often.
+const REDRAW_MS = 60;
 
 const ALL_IS_WELL = { tone: "green", icon: Check } as const;
 
@@ -58,7 +60,10 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
   const [at, setAt] = useParameter("at");
   const position = /^[1-9]\d*$/.test(at) ? Math.min(Number(at), events.length) : events.length;
   const move = useCallback((to: number) => setAt(to < events.length ? String(to) : ""), [events.length, setAt]);
-  const shown = useMemo(() => events.slice(0, position), [events, position]);
+  const replaying = position < events.length;
+  const trailing = useThrottled(position, REDRAW_MS);
+  const drawn = replaying ? trailing : position;
+  const shown = useMemo(() => events.slice(0, drawn), [events, drawn]);
   const moment = { run, until: useThrottled((shown.at(-1) as RunEvent).sequence, MOMENT_MS) };
   const then = useMoment("/api/runs/{run}", moment).data;
   // The heading is of the run as it is now, so that nothing above the slider moves while it is held.
@@ -70,10 +75,9 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
 
   const overview = query.data;
   const ofTarget = overview !== undefined && ["check", "heal", "tune"].includes(overview.kind);
-  const [folder, title] = ofTarget ? splitPath(overview.title) : ["", overview?.title ?? `Run ${run}`];
+  const title = ofTarget ? splitPath(overview.title)[1] : (overview?.title ?? `Run ${run}`);
   const tabs = overview ? TABS[overview.kind] : query.error ? [TRUST] : [];
   const panel = tabs.find(({ slug }) => slug === tab);
-  const replaying = position < events.length;
 
   const actions = (
     <>
@@ -88,14 +92,14 @@ function Replayed(props: { run: string; tab: string; events: readonly RunEvent[]
   return (
     <>
       <div>
-        <Page title={title} link={props.link} actions={actions}>
+        <Page title={title} fullTitle={overview?.title} link={props.link} actions={actions}>
           {overview && !replaying && <Status is={overview.verdict ?? "unfinished"} />}
           {replaying && <Badge icon={History}>replay</Badge>}
         </Page>
         <p className="run-facts muted">
           <code>{run}</code>
           {overview &&
-            [overview.kind, timestamp(overview.at), overview.where, folder].map(
+            [overview.kind, timestamp(overview.at), overview.where].map(
               (fact, index) => fact && <span key={index}>{fact}</span>,
             )}
         </p>

@@ -1,4 +1,5 @@
 import { Check, CircleDashed, LoaderCircle, type LucideIcon, Minus, X } from "lucide-react";
+import { memo } from "react";
 import { Quoting, type Tone } from "../ui";
 import { duration } from "../ui/format";
 import { useNow } from "../ui/hooks";
@@ -30,7 +31,11 @@ const ICONS: Record<StageState, LucideIcon> = {
 
 export const toneOfAuthor = (author: string): Tone => TONES[author] ?? "grey";
 
-export function StageStrip(props: { events: readonly RunEvent[]; live: boolean; tuning: boolean }) {
+export const StageStrip = memo(function StageStrip(props: {
+  events: readonly RunEvent[];
+  live: boolean;
+  tuning: boolean;
+}) {
   const ticking = props.live && !isEnd(props.events.at(-1));
   const now = useNow(ticking);
   return (
@@ -53,4 +58,4 @@ export function StageStrip(props: { events: readonly RunEvent[]; live: boolean; 
       })}
     </ol>
   );
-}
+});

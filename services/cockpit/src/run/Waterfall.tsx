@@ -18,7 +18,7 @@ interface Props {
   last: RunEvent;
 }
 
-export function Waterfall({ run, events, last }: Props) {
+export const Waterfall = memo(function Waterfall({ run, events, last }: Props) {
   // With no choice, the list follows the newest event.
   const [choice, setChoice] = useState<number | null>(null);
   const newest = events.length - 1;
@@ -54,7 +54,7 @@ export function Waterfall({ run, events, last }: Props) {
       <Detail run={run} event={detailed} />
     </div>
   );
-}
+});
 
 const Row = memo(({ number, event, start, span }: { number: number; event: RunEvent; start: number; span: number }) => {
   const from = Math.min(event.answers?.time ?? event.time, event.time);

@@ -37,7 +37,8 @@ export function stagesOf(events: readonly RunEvent[], now: number): Stage[] {
       if (event.summary && !QUIET.has(event.type)) current.note = event.summary;
       if (STOPS.has(event.type)) current.state = "stopped";
     }
-    const next = stages.find((stage) => stage.name === HANDS_TO[event.type]);
+    const handed = HANDS_TO[event.type];
+    const next = handed && stages[STAGES.indexOf(handed)];
     if (next && current?.state !== "stopped") {
       if (current) current.state = event.type === "PatchRejected" ? "stopped" : "done";
       current = Object.assign(next, { state: "running" });

@@ -24,7 +24,7 @@ export function LongList({ label, className, count, chosen, onChoose, onOpen, on
     count,
     getScrollElement: () => box.current,
     estimateSize: () => ROW_PX,
-    overscan: 6,
+    overscan: 3,
     useFlushSync: false,
     onChange: ({ range }) => onScroll?.(range?.startIndex ?? 0),
   });
@@ -59,7 +59,7 @@ export function LongList({ label, className, count, chosen, onChoose, onOpen, on
         {rows.map(({ index, start }) => (
           // biome-ignore lint/a11y: the list has the focus and the keys, and names its active row
           <div
-            key={index}
+            key={index % rows.length} // so that a row that leaves lends its elements to one that enters
             id={`${id}${index}`}
             role="option"
             aria-selected={index === chosen}

@@ -1,6 +1,8 @@
 /** Numbers and times in words. They read the same in every locale, as they do in the terminal. */
 
-export const count = (value: number): string => value.toLocaleString("en-US");
+const GROUPED = new Intl.NumberFormat("en-US");
+
+export const count = (value: number): string => GROUPED.format(value);
 
 export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 

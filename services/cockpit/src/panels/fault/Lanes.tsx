@@ -129,6 +129,6 @@ function Side(props: {
 function read(number: number, lane: Lane | undefined): string {
   if (!lane) return "";
   const [first, last] = [lane.first, lane.last].map((index) => `[${index.join(", ")}]`);
-  const held = first === last ? first : `${first} to ${last}`;
+  const held = first === last ? first : `${plural(size(lane), "element")} from ${first} to ${last}`;
   return `Lane ${number} holds ${held}, at ${through(...lane.offsets)}: ${told(lane.tally)}`;
 }

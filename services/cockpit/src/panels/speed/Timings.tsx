@@ -50,7 +50,7 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
             <tr>
               <th>Contestant</th>
               <th className="number speed-unit">µs</th>
-              <th className="number">95% interval</th>
+              <th className="number speed-interval">95% interval</th>
               <th className="speed-bars">
                 <span className="unseen">Time, drawn</span>
               </th>
@@ -66,7 +66,8 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
               <tr key={key}>
                 <th scope="row">{name}</th>
                 <td colSpan={5}>
-                  <NotMeasured /> <span className="muted">It fails at this shape.</span>
+                  <NotMeasured />
+                  <span className="muted">, since it fails at this shape</span>
                 </td>
               </tr>
             ))}
@@ -76,7 +77,9 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
       <Facts>
         <Fact name="Patch over original">
           {over_original ? ratio(over_original) : <NotMeasured />}
-          {over_original && baseline !== label && <span className="muted"> for each byte, against {baseline}</span>}
+          {over_original && baseline !== label && (
+            <span className="muted"> for each byte, against the original at {baseline}</span>
+          )}
         </Fact>
         <Fact name="Patch over PyTorch">{over_pytorch ? ratio(over_pytorch) : <NotMeasured />}</Fact>
       </Facts>
