@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import lzma
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from aegis.store import embedded_store
 from aegis.submission import Submission
 from aegis_cli.embedded import Embedded
 from aegis_fleet.captures import save_capture
+from cockpit.rig import H100_EXPORT
 from commands import aegis
 from fleet.cluster.rig import GPU, Cluster, eventually, job, log_server
 from fleet.trees import Tree
@@ -39,14 +41,19 @@ class History:
 def make_history(folder, server, searched):
     with pytest.MonkeyPatch.context() as patch, embedded_store(folder / "home") as store, Scripted() as code_host:
         patch.setenv("AEGIS_HOME", str(folder / "home"))
-        asyncio.run(copy(searched.store, store))
+        asyncio.run(_copy(searched.store, store))
         runs = _heal(folder, server, store, code_host), searched.report.run, _check_nodes(folder), _bring_up(folder)
+        asyncio.run(_import(lzma.decompress(H100_EXPORT.read_bytes()), store))
     return History(folder / "home", *runs)
 
 
-async def copy(source, store):
+async def _copy(source, store):
     lines = "\n".join([line async for line in transfer.export(source.log, source.blobs)])
-    await transfer.import_lines(io.BytesIO(lines.encode()), store.log, store.blobs, Trust())
+    await _import(lines.encode(), store)
+
+
+async def _import(export, store):
+    await transfer.import_lines(io.BytesIO(export), store.log, store.blobs, Trust())
 
 
 def _heal(folder, server, store, code_host):

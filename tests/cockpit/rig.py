@@ -12,6 +12,8 @@ from local.host import LOOPBACK, ROOT, fetch
 from servers import AEGIS
 
 AXE = ROOT / "services/cockpit/node_modules/axe-core/axe.min.js"
+# The `aegis log export` of `aegis heal kernels/examples/scale_shift.py --device cuda`.
+H100_EXPORT, H100_RUN = ROOT / "tests/cockpit/h100-heal.jsonl.xz", "5fd9dc0aad6b"
 # For a loaded machine. A wait ends as soon as what it waits for is there.
 WAIT_MS = 45_000
 

@@ -17,7 +17,7 @@ from aegis.store import embedded_store
 from aegis_attestor.keys import signing_key
 from aegis_gateway.web.guard import MAX_BODY_BYTES
 from aegis_gateway.web.schema import openapi
-from cockpit.rig import Ui, beats
+from cockpit.rig import H100_RUN, Ui, beats
 from commands import aegis
 from local.host import LOOPBACK
 from targets import DOUBLE, SMALL, edited
@@ -140,6 +140,12 @@ def test_the_fleet_has_the_latest_word_on_each_node_and_what_blocks_the_cluster(
     assert [step["blocked_by"] for step in steps] == [None] * 4 + ["resources"] * 4
     assert any(action.startswith("apply Job") for action in steps[-1]["actions"])
     assert client.get(f"/api/runs/{history.cluster}/fleet").json()["bring_up"] == fleet["bring_up"]
+
+
+def test_the_h100s_roll_accounts_for_every_program_on_every_sm(client):
+    die = client.get(f"/api/runs/{H100_RUN}/die").json()["shown"]
+    programs = [sm["programs"] for sm in die["roll"]["sms"]]
+    assert (len(programs), min(programs), [sum(programs), 1, 1]) == (132, 1, die["offenders"]["grid"])
 
 
 def test_a_search_claims_no_gain_before_its_run_has_ended(client, history):

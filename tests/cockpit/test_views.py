@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cockpit.history import MARKUP
-from cockpit.rig import Tab
+from cockpit.rig import H100_RUN, Tab
 from targets import slow
 
 WIDTHS = (360, 768, 1440)
@@ -19,12 +19,13 @@ def views(history):
         "/new": "def scale_shift_kernel",
         heal: f"mask=mask)  # {MARKUP}",
         f"{heal}/fault": "out of bounds",
-        f"{heal}/die": "132",
+        f"{heal}/die": "on the CPU, where a program has no SM",
         f"{heal}/patch": "st.global",
         f"{heal}/speed": "not measured",
         f"{heal}/trust": "A trusted key signed the attestation.",
         f"/runs/{history.tune}/trust": "only under the key that came with the run",
-        f"/runs/{history.tune}/speed": "PyTorch",
+        f"/runs/{H100_RUN}/die": "NVIDIA H100 80GB HBM3: 132 SMs",
+        f"/runs/{H100_RUN}/speed": "measured on NVIDIA H100 80GB HBM3",
         "/tuning": "streaming loads",
         "/lessons": "try the masks repair first",
         "/fleet": "It blocks fabric, operator, benchmark, workload.",
@@ -48,6 +49,19 @@ def test_no_view_overflows_breaks_a_rule_of_axe_or_writes_to_the_console(ui, bro
     assert problems == {}
     assert tab.console == []
     assert all(address.startswith(f"{ui.url}/") for address in tab.asked)
+
+
+def test_an_h100s_log_shows_the_sms_and_the_times_that_it_recorded(ui, browser):
+    with Tab(browser, ui) as tab:
+        page = tab.visit(f"/runs/{H100_RUN}/die")
+        expect(page.get_by_role("region", name="SM 122")).to_contain_text("(256, 0, 0)")
+        page.get_by_role("radio", name="Smallest case").check()
+        expect(page.get_by_role("region", name="SM 124")).to_contain_text("(0, 0, 0)")
+
+        page.get_by_role("link", name="Speed").click()
+        aligned, ragged = (page.get_by_label(f"Timings at n={n},").locator("tbody tr") for n in (2**27, 2**27 - 3))
+        expect(aligned).to_contain_text(["181.8[181.6, 181.8]2.95 TB/s", "181.9[181.9, 182.0]", "1388.8"])
+        expect(ragged).to_contain_text(["181.6[181.5, 181.8]", "1389.1", "Originalnot measured"])
 
 
 def test_each_tab_can_be_drawn_at_any_moment_of_a_replay(ui, browser, history):
