@@ -32,7 +32,7 @@ from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis_attestor.service import Attestor
 
-sys.path[:0] = [str(Path(__file__).resolve().parent.parent / folder) for folder in ("tests", "deploy")]
+sys.path.extend(str(Path(__file__).resolve().parent.parent / folder) for folder in ("tests", "deploy"))
 from cockpit.rig import H100_EXPORT, H100_RUN, Tab, Ui, chromium
 
 # At 60 Hz: 19 frames of 20 come no more than one late.
@@ -129,7 +129,7 @@ class Scores:
         gaps = self.page.evaluate(MOTION, [kind, FRAMES])
         busy = (self._busy_ms() - before) / FRAMES
         elements = self.page.evaluate("document.querySelectorAll('*').length")
-        more = f"median {statistics.median(gaps):.0f}, longest {max(gaps):.0f}; {busy:.1f} ms of work; {elements} elements"
+        more = f"median {statistics.median(gaps):.0f}, longest {max(gaps):.0f}; work {busy:.1f}; {elements} elements"
         self._tell(f"{what}, 95th percentile frame", statistics.quantiles(gaps, n=20)[-1], FRAME_MS, more)
 
     def _busy_ms(self) -> float:

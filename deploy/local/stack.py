@@ -1,5 +1,6 @@
 """Every service as a process of its own."""
 
+import subprocess
 import sys
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -45,6 +46,7 @@ class Stack:
         self.server = listen or f"{LOOPBACK}:{free_port()}"
         self.servers = [self.server, *(f"{LOOPBACK}:{free_port()}" for _ in range(counts["gateway"] - 1))]
         self.cockpit, self._device = cockpit, device
+        self._keys_file = self.folder / "public-keys.pem"
         self._monitors = {name: [free_port() for _ in range(count)] for name, count in counts.items() if count}
         self.services: dict[str, list[Process]] = {}
         for name in self._monitors:
@@ -58,6 +60,8 @@ class Stack:
         try:
             for name in self.services:
                 self.home(name).mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.cockpit:
+                self._publish_keys()
             for process in self.processes:
                 process.start()
             self.wait_ready()
@@ -85,6 +89,14 @@ class Stack:
             for process, port in zip(replicas, self._monitors[name], strict=True):
                 process.wait_until(partial(self._is_ready, port), seconds)
 
+    def _publish_keys(self) -> None:
+        """The attestor's public keys, for the cockpit to verify with."""
+        command = [sys.executable, "-m", "aegis_cli", "key", "--all"]
+        done = subprocess.run(command, env=self.services["attestor"][0].env, capture_output=True, text=True)
+        if done.returncode:
+            raise LocalError(f"The attestor has no usable key. {done.stderr.strip()}")
+        self._keys_file.write_text(done.stdout)
+
     def _is_ready(self, port: int) -> bool:
         # One service may be waiting for another that has died, whose log is then the one to show.
         for process in self.processes:
@@ -108,4 +120,5 @@ class Stack:
             env["AEGIS_DATABASE_URL"] = database_url
         if name == "gateway":
             env["AEGIS_TOKEN"] = self.token
+            env |= {"AEGIS_TRUSTED_KEYS": str(self._keys_file)} if self.cockpit else {}
         return env

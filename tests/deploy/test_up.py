@@ -37,7 +37,8 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
     # Every process inherits LD_LIBRARY_PATH, those in the jail included, so an empty folder on it marks them all.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(tmp_path / "mark"))))
     mark = f"LD_LIBRARY_PATH={libraries}"
-    env = {"PYTHONPATH": str(ROOT / "deploy"), "LD_LIBRARY_PATH": libraries}
+    sources = os.pathsep.join(filter(None, (str(ROOT / "deploy"), os.environ.get("PYTHONPATH"))))
+    env = {"PYTHONPATH": sources, "LD_LIBRARY_PATH": libraries}
     env |= closed_doors() | {"AEGIS_GITHUB_TOKEN": f"{KEY}-code-host"}
     env |= {"TAVILY_API_KEY": KEY, "AEGIS_TAVILY_URL": tavily.url, "AEGIS_MODEL_KEY": f"{KEY}-model"}
     with Process(command, log, env, ready=lambda: f"listening on {server}" in log.read_text()) as up:
@@ -51,6 +52,7 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
         with client_of(f"http://{cockpit}", (folder / "secrets/token").read_text().strip()) as client:
             listed = client.get("/api/runs", params={"words": "SCALE_shift", "verdict": "defective", "mode": "check"})
             streamed = [beat["type"] for beat in beats(client, json.loads(check.stdout)["run"])]
+            checks = client.get(f"/api/runs/{json.loads(check.stdout)['run']}/trust").json()["checks"]
         running = processes_marked(mark)
         searchers, askers = (processes_marked(f"{n}={env[n]}") & running for n in ("TAVILY_API_KEY", "AEGIS_MODEL_KEY"))
         holders = [Path(f"/proc/{pid}/cmdline").read_text().split("\0")[4] for pid in searchers - {up.pid}]
@@ -62,6 +64,7 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
     assert json.loads(check.stdout)["advice"]["sources"] == ["https://docs.example/ptx"]
     assert [row["run"] for row in listed.json()["rows"]] == [json.loads(check.stdout)["run"]]
     assert (streamed[0], streamed[-1]) == ("RunRequested", "RunEnded")
+    assert {each["check"]: each["status"] for each in checks} == {"events": "pass", "seal": "pass"}
     assert (holders, askers) == (["oracle"], {up.pid})
     assert code == 0, log.read_text()
     assert len(running) > len(SERVICES)

@@ -67,7 +67,7 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
                 <th scope="row">{name}</th>
                 <td colSpan={5}>
                   <NotMeasured />
-                  <span className="muted">, since it fails at this shape</span>
+                  <span className="muted">: it fails here</span>
                 </td>
               </tr>
             ))}
