@@ -1,8 +1,12 @@
 /** A run's events, as they arrive. */
 
-import { useRef, useState } from "react";
+import { useMemo, useRef, useState } from "react";
 import type { Schemas } from "../api/client";
 import { useStream } from "../api/stream";
+import { useThrottled } from "../ui/hooks";
+
+// Events come in bursts, and a burst is drawn once.
+const BURST_MS = 100;
 
 type Beat = Schemas["Beat"];
 
@@ -37,11 +41,14 @@ export class Timeline {
 
 export function useEvents(run: string) {
   const timeline = useRef(new Timeline()).current;
-  const [events, setEvents] = useState<readonly RunEvent[]>([]);
+  const [heard, setHeard] = useState(0);
   const stream = useStream<Beat[]>(`/api/runs/${encodeURIComponent(run)}/events`, (beats) => {
     timeline.add(beats);
-    setEvents([...timeline.events]);
+    setHeard(timeline.events.length);
     return isEnd(beats.at(-1));
   });
+  const trailing = useThrottled(heard, BURST_MS);
+  const drawn = stream.link === "live" ? trailing : heard;
+  const events: readonly RunEvent[] = useMemo(() => timeline.events.slice(0, drawn), [timeline, drawn]);
   return { events, ...stream };
 }
