@@ -16,7 +16,7 @@ MAX_HEAD_DIM = 256
 # Descriptors take 32-bit coordinates, and a tile may overhang.
 MAX_TOKENS = 2**29
 # How many heads of keys and values are in use at a time.
-HEADS_IN_L2 = 8
+HEADS_IN_L2 = 4
 
 
 class _Tiles(NamedTuple):
@@ -63,7 +63,7 @@ def _output(q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor | None, scale: f
 def _tiles(dim: int, tma: bool, gpu: Gpu) -> _Tiles:
     if not tma or gpu.shared_bytes < AMPLE_SHARED_BYTES:
         return _Tiles(64, 64 if dim <= 128 else 32, 4, 2)
-    return _Tiles(128, 128, 8, 3) if dim <= 128 else _Tiles(128, 64, 8, 2)
+    return _Tiles(64, 64, 4, 3) if dim <= 128 else _Tiles(128, 64, 8, 2)
 
 
 @operator(_output)

@@ -13,8 +13,8 @@ from aegis_kernels._rows import MAX_STREAM_WIDTH, as_rows, is_ragged, load, stor
 from aegis_kernels._sizes import cdiv, empty_as
 from aegis_kernels._streams import block, ends, exp, max_and_exp_sum, place
 
-FORWARD_BLOCK, FORWARD_WARPS = 4096, 4
-BACKWARD_BLOCK, BACKWARD_WARPS = 4096, 4
+FORWARD_BLOCK, FORWARD_WARPS = 8192, 16
+BACKWARD_BLOCK, BACKWARD_WARPS = 4096, 8
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int = -100, reduction: str = "mean") -> Tensor:

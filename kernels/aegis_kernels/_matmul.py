@@ -87,7 +87,8 @@ def _tma_tiles(m: int, n: int, gpu: Gpu) -> _Tiles:
 def _launch_with_tma(a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor, activation: str | None, gpu: Gpu) -> None:
     (m, k), n = a.shape, b.shape[1]
     rows, cols, depth, warps, stages = _tma_tiles(m, n, gpu)
-    (a, a_turned), (b, b_turned) = _addressable(a), _addressable(b)
+    (a, a_turned), (b, b_turned) = _as_stored(a), _as_stored(b)
+    a, b = _addressable(a, b)
     has_strip = 0 < n % cols <= STRIP
     tile_rows, tile_cols = cdiv(m, rows), n // cols if has_strip else cdiv(n, cols)
     # A tile takes about as long as two of the strip's pieces.
@@ -99,25 +100,32 @@ def _launch_with_tma(a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor, act
         _described(b, b_turned, depth, STRIP) if has_strip else None,
         bias,
         _described(out.view(m, n), False, rows, PIECE) if n % 8 == 0 else None,
-        out, m, n, k, tile_cols, helpers, activation, (a_turned, b_turned), rows, cols, depth, STRIP, PIECE, gpu.sms,
-        num_warps=warps, num_stages=stages,
+        out, m, n, k, tile_cols, helpers, activation, (a_turned, b_turned), rows, cols, depth, STRIP, 2 * stages, PIECE,
+        gpu.sms, num_warps=warps, num_stages=stages,
     )  # fmt: skip
 
 
-def _addressable(x: Tensor) -> tuple[Tensor, bool]:
-    """The matrix as it is stored, and whether that is its transpose. It is copied if a descriptor cannot read it."""
+def _as_stored(x: Tensor) -> tuple[Tensor, bool]:
+    """The matrix as it is stored, and whether that is its transpose."""
     turned = bool(x.stride(0) == 1 and x.stride(1) != 1)
-    stored = x.T if turned else x
-    if suits_tma(stored):
-        return stored, turned
-    n_rows, n_cols = stored.shape
-    padded = x.new_empty((n_rows, cdiv(n_cols, LINE) * LINE))
-    blocks = cdiv(n_cols, COPY_COLS)
-    realign[(cdiv(n_rows, COPY_ROWS) * blocks,)](
-        stored, padded, *stored.stride(), padded.shape[1], n_rows, n_cols, blocks, COPY_ROWS, COPY_COLS,
-        num_warps=COPY_WARPS,
-    )  # fmt: skip
-    return padded[:, :n_cols], turned
+    return x.T if turned else x, turned
+
+
+def _addressable(*matrices: Tensor) -> list[Tensor]:
+    """Those that a descriptor cannot read are copied, in one launch."""
+    results, copies, blocks = [], [], []
+    for x in matrices:
+        if not suits_tma(x):
+            n_rows, n_cols = x.shape
+            padded = x.new_empty((n_rows, cdiv(n_cols, LINE) * LINE))
+            copies.append((x, padded, *x.stride(), padded.shape[1], n_rows, n_cols))
+            blocks.append(cdiv(n_rows, COPY_ROWS) * cdiv(n_cols, COPY_COLS))
+            x = padded[:, :n_cols]
+        results.append(x)
+    if copies:
+        second = copies[1] if len(copies) > 1 else None
+        realign[(sum(blocks),)](copies[0], second, blocks[0], COPY_ROWS, COPY_COLS, num_warps=COPY_WARPS)
+    return results
 
 
 def _described(stored: Tensor, turned: bool, rows: int, cols: int) -> TensorDescriptor:

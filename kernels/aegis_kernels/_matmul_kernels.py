@@ -57,10 +57,13 @@ def _finish_in_pieces(
 
 
 @triton.jit
-def _product(a, b, row, col, k, ROWS: tl.constexpr, COLS: tl.constexpr, DEPTH: tl.constexpr, TURNED: tl.constexpr):
+def _product(
+    a, b, row, col, k,
+    ROWS: tl.constexpr, COLS: tl.constexpr, DEPTH: tl.constexpr, TURNED: tl.constexpr, STAGES: tl.constexpr,
+):  # fmt: skip
     """One tile. A descriptor reads zeros beyond its matrix, so nothing needs a mask."""
     product = tl.zeros((ROWS, COLS), tl.float32)
-    for step in range(tl.cdiv(k, DEPTH)):
+    for step in tl.range(tl.cdiv(k, DEPTH), num_stages=STAGES):
         left = a.load([step * DEPTH, row]).T if TURNED[0] else a.load([row, step * DEPTH])
         right = b.load([col, step * DEPTH]).T if TURNED[1] else b.load([step * DEPTH, col])
         product = tl.dot(left, right, product)
@@ -71,12 +74,13 @@ def _product(a, b, row, col, k, ROWS: tl.constexpr, COLS: tl.constexpr, DEPTH: t
 def tma_matmul(
     a, b, b_strip, bias_ptr, out, out_ptr, m, n, k, tile_cols, helpers,
     ACTIVATION: tl.constexpr, TURNED: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr, DEPTH: tl.constexpr,
-    STRIP: tl.constexpr, PIECE: tl.constexpr, PROGRAMS: tl.constexpr,
+    STRIP: tl.constexpr, STRIP_STAGES: tl.constexpr, PIECE: tl.constexpr, PROGRAMS: tl.constexpr,
 ):  # fmt: skip
     """One program stays on each SM. `TURNED` says which operands are stored transposed.
 
     A few columns past the last whole tile would cost a whole extra round of tiles. They are a narrow strip instead,
-    shared among the last `helpers` programs, which have the fewest tiles.
+    shared among the last `helpers` programs, which have the fewest tiles. It does so little with each load that it
+    needs more stages of them.
     """
     tile_rows = tl.cdiv(m, ROWS)
     DESCRIBED: tl.constexpr = out is not None
@@ -84,12 +88,12 @@ def tma_matmul(
     for index in tl.range(tl.program_id(0), tile_rows * tile_cols, PROGRAMS, flatten=True):
         down, across = _corner(index, tile_rows, tile_cols)
         row, col = down * ROWS, across * COLS
-        product = _product(a, b, row, col, k, ROWS, COLS, DEPTH, TURNED)
+        product = _product(a, b, row, col, k, ROWS, COLS, DEPTH, TURNED, None)
         _finish_in_pieces(product, bias_ptr, target, row, col, m, n, ACTIVATION, DESCRIBED, PIECE)
     if b_strip is not None:
         turn = tl.num_programs(0) - 1 - tl.program_id(0)
         for place in range(turn, tl.where(turn < helpers, tile_rows, 0), helpers):
-            strip = _product(a, b_strip, place * ROWS, tile_cols * COLS, k, ROWS, STRIP, DEPTH, TURNED)
+            strip = _product(a, b_strip, place * ROWS, tile_cols * COLS, k, ROWS, STRIP, DEPTH, TURNED, STRIP_STAGES)
             _finish(strip, bias_ptr, out_ptr, place * ROWS, tile_cols * COLS, m, n, ACTIVATION, False)
 
 
@@ -113,12 +117,20 @@ def plain_matmul(
     _finish(product, bias_ptr, out_ptr, down * ROWS, across * COLS, m, n, ACTIVATION, False)
 
 
-@triton.jit(do_not_specialize=["n_rows", "n_cols", "blocks"])
-def realign(
-    x_ptr, out_ptr, row_stride, col_stride, out_stride, n_rows, n_cols, blocks, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    """Copies a matrix to rows of `out_stride` elements, which it fills up with zeros."""
-    rows = (tl.program_id(0) // blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    cols = (tl.program_id(0) % blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+@triton.jit
+def _copy_block(copy, index, ROWS: tl.constexpr, COLS: tl.constexpr):
+    x_ptr, out_ptr, row_stride, col_stride, out_stride, n_rows, n_cols = copy
+    blocks = tl.cdiv(out_stride, COLS)
+    rows = (index // blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    cols = (index % blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     x = tl.load(x_ptr + rows * row_stride + cols * col_stride, (rows < n_rows) & (cols < n_cols), 0.0)
     tl.store(out_ptr + rows * out_stride + cols, x, (rows < n_rows) & (cols < out_stride))
+
+
+@triton.jit(do_not_specialize=["first_blocks"])
+def realign(first, second, first_blocks, ROWS: tl.constexpr, COLS: tl.constexpr):
+    """Copies one matrix, or two, to longer rows, which it fills up with zeros."""
+    if tl.program_id(0) < first_blocks:
+        _copy_block(first, tl.program_id(0), ROWS, COLS)
+    elif second is not None:
+        _copy_block(second, tl.program_id(0) - first_blocks, ROWS, COLS)

@@ -12,8 +12,10 @@ from aegis_kernels._rows import VECTOR, as_rows, is_ragged
 from aegis_kernels._sizes import cdiv, empty_as, gpu_at
 from aegis_kernels._tiles import MAX_TILE_WIDTH, Tiling, tiling_for
 
-# How many elements of each input the backward pass's programs hold at a time, on one SM.
-ELEMENTS_PER_SM = 8192
+# A thread of the backward pass takes all the registers that it may, so this many warps fill an SM.
+WARPS_PER_SM = 8
+# From this size on, repeating the weight and the bias saves more than its launch costs.
+MANY_ELEMENTS = 2**24
 
 
 def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
@@ -53,12 +55,15 @@ def _norm(
     if not x.numel():
         return outputs
     n_cols = x.shape[-1]
-    n_rows, tiling = x.numel() // n_cols, tiling_for(n_cols, per_thread=32)
+    n_rows, tiling = x.numel() // n_cols, tiling_for(n_cols)
     x, x_gap = as_rows(x)
     residual, residual_gap = (None, 0) if residual is None else as_rows(residual)
+    ragged, repeated = is_ragged(n_cols), False
+    if ragged and weight is not None and bias is not None and x.numel() >= MANY_ELEMENTS:
+        repeated, (weight, bias) = True, torch.cat([weight] * VECTOR.value + [bias] * VECTOR.value).chunk(2)
     norm_forward[(tiling.count(n_rows),)](
         x, residual, _packed(weight), _packed(bias), outputs[0], None if residual is None else outputs[1],
-        x_gap, residual_gap, n_rows, n_cols, eps, centred, tiling.rows, tiling.widths, is_ragged(n_cols),
+        x_gap, residual_gap, n_rows, n_cols, eps, centred, tiling.rows, tiling.widths, ragged, repeated,
         num_warps=tiling.warps,
     )  # fmt: skip
     return outputs
@@ -74,15 +79,20 @@ class _Sweep(NamedTuple):
     tiling: Tiling
     programs_per_sm: int
     stages: int
+    piped: int  # how many spans come through shared memory
 
 
-def _backward_sweep(n_cols: int, bytes_per_col: int, shared_bytes: int) -> _Sweep:
-    tiling = tiling_for(n_cols, per_thread=16)
+def _backward_sweep(n_cols: int, inputs: int, element_bytes: int, shared_bytes: int) -> _Sweep:
+    tiling = tiling_for(n_cols)
     elements = tiling.rows * sum(tiling.widths)
-    programs_per_sm = max(ELEMENTS_PER_SM // elements, 1)
+    programs_per_sm = max(WARPS_PER_SM // tiling.warps, 1)
+    roomy = element_bytes == 2 and tiling.warps <= WARPS_PER_SM
+    # One tile ahead, in registers, is the faster way where that keeps enough bytes in flight.
+    if roomy and is_ragged(n_cols) and (len(tiling.widths) == 1 or inputs == 3):
+        return _Sweep(tiling, programs_per_sm, 1, 0)
     # Each stage after the first keeps a tile of every input in shared memory, which the reductions need too.
-    fitting = shared_bytes * 3 // 4 // (programs_per_sm * elements * bytes_per_col)
-    return _Sweep(tiling, programs_per_sm, 1 + min(fitting, 2))
+    fitting = shared_bytes * 3 // 4 // (programs_per_sm * elements * inputs * element_bytes)
+    return _Sweep(tiling, programs_per_sm, 1 + min(fitting, 2), len(tiling.widths))
 
 
 def _gradients(
@@ -99,8 +109,8 @@ def _norm_backward(
     if not x.numel():
         return [gradient.zero_() for gradient in gradients]
     n_cols, gpu = x.shape[-1], gpu_at(x.get_device())
-    n_rows, bytes_per_col = x.numel() // n_cols, x.element_size() * (2 if dsum is None else 3)
-    tiling, programs_per_sm, stages = _backward_sweep(n_cols, bytes_per_col, gpu.shared_bytes)
+    n_rows, inputs = x.numel() // n_cols, 2 if dsum is None else 3
+    tiling, programs_per_sm, stages, piped = _backward_sweep(n_cols, inputs, x.element_size(), gpu.shared_bytes)
     n_tiles = tiling.count(n_rows)
     # Only tiles that lie a multiple of VECTOR apart are cut at the same columns.
     programs = min(n_tiles, max(gpu.sms * programs_per_sm // VECTOR.value, 1) * VECTOR.value)
@@ -109,7 +119,7 @@ def _norm_backward(
     dsum, dsum_gap = (None, 0) if dsum is None else as_rows(dsum)
     norm_backward[(programs,)](
         x, _packed(weight), dy, dsum, gradients[0], *partials, x_gap, dy_gap, dsum_gap, n_rows, n_cols, n_tiles, eps,
-        centred, tiling.rows, tiling.widths, is_ragged(n_cols), stages, num_warps=tiling.warps,
+        centred, tiling.rows, tiling.widths, is_ragged(n_cols), stages, piped, num_warps=tiling.warps,
     )  # fmt: skip
     for partial, gradient in zip((p for p in partials if p is not None), gradients[1:], strict=True):
         sum_partials[(cdiv(n_cols, 32),)](partial, gradient, programs, n_cols, ROWS=512, COLS=32, num_warps=16)

@@ -62,9 +62,14 @@ def edge(row, n_rows, n_cols, ROWS: tl.constexpr):
 
 
 @triton.jit
-def load(ptr, gap, span, other=0.0, EVICTION: tl.constexpr = _AS_USUAL):
+def fetch(ptr, gap, span, other=0.0, EVICTION: tl.constexpr = _AS_USUAL):
     rows, _, offsets, row_mask, col_mask = span
-    return tl.load(ptr + rows * gap + offsets, row_mask & col_mask, other, eviction_policy=EVICTION).to(tl.float32)
+    return tl.load(ptr + rows * gap + offsets, row_mask & col_mask, other, eviction_policy=EVICTION)
+
+
+@triton.jit
+def load(ptr, gap, span, other=0.0, EVICTION: tl.constexpr = _AS_USUAL):
+    return fetch(ptr, gap, span, other, EVICTION).to(tl.float32)
 
 
 @triton.jit

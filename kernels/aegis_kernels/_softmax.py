@@ -16,6 +16,8 @@ from aegis_kernels._tiles import load_tile, lowered, row_max, row_sum, scaled, s
 # The longest body that is held in registers, and an edge.
 MAX_HELD_FORWARD = 2**15 + 7
 MAX_HELD_BACKWARD = 2**14 + 7
+# From this length on, fewer warps with more elements each fit more rows on an SM.
+LONG_ROW = 2**13 + 8
 STREAM_BLOCK, STREAM_WARPS = 16384, 32
 
 
@@ -92,7 +94,7 @@ def _softmax(x: Tensor) -> Tensor:
     if n_cols > MAX_HELD_FORWARD:
         long_softmax_forward[(n_rows,)](x, y, x_gap, n_cols, STREAM_BLOCK, ragged, num_warps=STREAM_WARPS)
     else:
-        tiling = tiling_for(n_cols, per_thread=32)
+        tiling = tiling_for(n_cols, per_thread=32 if n_cols < LONG_ROW else 64)
         softmax_forward[(tiling.count(n_rows),)](
             x, y, x_gap, n_rows, n_cols, tiling.rows, tiling.widths, ragged, num_warps=tiling.warps
         )
@@ -114,7 +116,7 @@ def _softmax_backward(y: Tensor, dy: Tensor) -> Tensor:
     if n_cols > MAX_HELD_BACKWARD:
         long_softmax_backward[(n_rows,)](y, dy, dx, y_gap, dy_gap, n_cols, STREAM_BLOCK, ragged, num_warps=STREAM_WARPS)
     else:
-        tiling = tiling_for(n_cols, per_thread=16)
+        tiling = tiling_for(n_cols)
         softmax_backward[(tiling.count(n_rows),)](
             y, dy, dx, y_gap, dy_gap, n_rows, n_cols, tiling.rows, tiling.widths, ragged, num_warps=tiling.warps
         )

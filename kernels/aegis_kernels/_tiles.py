@@ -9,7 +9,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from aegis_kernels._rows import VECTOR, body, edge, load, store
+from aegis_kernels._rows import VECTOR, body, edge, fetch, load, store
 from aegis_kernels._sizes import block_for, cdiv
 
 MAX_TILE_WIDTH = 2**16
@@ -29,13 +29,16 @@ class Tiling(NamedTuple):
         return n_rows if self.rows == 1 else cdiv(n_rows, VECTOR.value * self.rows) * VECTOR.value
 
 
-def tiling_for(n_cols: int, per_thread: int) -> Tiling:
-    """A tile of `TILE_ELEMENTS`, or of one row if that is longer, with warps for `per_thread` elements a thread."""
+def tiling_for(n_cols: int, per_thread: int = 32) -> Tiling:
+    """A tile of `TILE_ELEMENTS`, or of one row if that is longer, with warps for `per_thread` elements a thread.
+
+    From 32 on, each span gives every thread whole vectors, so that `_folded` moves nothing between threads.
+    """
     longest_body = n_cols // VECTOR.value * VECTOR.value
     width = block_for(longest_body, 128, MAX_TILE_WIDTH)
     rows = max(TILE_ELEMENTS // width, 1)
     # Spans are powers of two, so a second one saves the registers of a quarter that would lie idle.
-    widths = (width // 2, width // 4) if width >= 4096 and 4 * longest_body <= 3 * width else (width,)
+    widths = (width // 2, width // 4) if width > TILE_ELEMENTS and 4 * longest_body <= 3 * width else (width,)
     return Tiling(rows, widths, min(max(rows * width // (32 * per_thread), 1), 32))
 
 
@@ -53,6 +56,18 @@ def tile(index, n_rows, n_cols, ROWS: tl.constexpr, WIDTHS: tl.constexpr, RAGGED
 @triton.jit
 def load_tile(ptr, gap, spans, other=0.0):
     return [load(ptr, gap, span, other) for span in spans]
+
+
+@triton.jit
+def prefetch(ptr, gap, spans):
+    """Loads that nothing waits for until `finish_loading`."""
+    return [fetch(ptr, gap, span) for span in spans]
+
+
+@triton.jit
+def finish_loading(ptr, gap, spans, fetched):
+    """A whole tile, of which the last spans were prefetched."""
+    return load_tile(ptr, gap, spans[: len(spans) - len(fetched)]) + [part.to(tl.float32) for part in fetched]
 
 
 @triton.jit
@@ -125,7 +140,20 @@ def _per_row(values):
 
 
 @triton.jit
-def row_sum(parts):
+def _folded(parts, MAXIMUM: tl.constexpr):
+    """Two spans of a body as one, so that a reduction pays for its barriers once."""
+    if len(parts) > 1 and parts[0].shape[1] == 2 * parts[1].shape[1]:
+        halves = parts[0].reshape(parts[1].shape[0], 2, parts[1].shape[1])
+        both = tl.maximum(tl.max(halves, 1), parts[1]) if MAXIMUM else tl.sum(halves, 1) + parts[1]
+        folded = (both,) + parts[2:]  # noqa: RUF005
+    else:
+        folded = parts
+    return folded
+
+
+@triton.jit
+def row_sum(given):
+    parts = _folded(given, False)
     total = _per_row(tl.sum(parts[0], 1))
     for i in tl.static_range(1, len(parts)):
         total += _per_row(tl.sum(parts[i], 1))
@@ -139,8 +167,9 @@ def _sum_both(left, right):
 
 
 @triton.jit
-def row_sums(left, right):
+def row_sums(first, second):
     """Two sums for the barriers of one."""
+    left, right = _folded(first, False), _folded(second, False)
     totals = _sum_both(left[0], right[0])
     for i in tl.static_range(1, len(left)):
         totals = plus(totals, _sum_both(left[i], right[i]))
@@ -148,7 +177,8 @@ def row_sums(left, right):
 
 
 @triton.jit
-def row_max(parts):
+def row_max(given):
+    parts = _folded(given, True)
     top = _per_row(tl.max(parts[0], 1))
     for i in tl.static_range(1, len(parts)):
         top = tl.maximum(top, _per_row(tl.max(parts[i], 1)))

@@ -42,10 +42,17 @@ def test_layer_norm_with_only_a_bias_and_no_eps(on):
     assert_matches("layer_norm", [randn(3, 131), None, randn(131), 0.0], on)
 
 
-@pytest.mark.parametrize(("rows", "cols"), [(600, 131), (70, 2051), (19, 5123)])
-def test_weight_gradients_when_a_program_takes_several_tiles(on, monkeypatch, rows, cols):
-    monkeypatch.setattr("aegis_kernels._norm.gpu_at", lambda index: gpu_at(index)._replace(sms=2))
-    assert_matches("layer_norm", row_arguments("layer_norm", rows, cols, FP32), on)
+@pytest.mark.parametrize(("rows", "cols"), [(67, 131), (9, 1283)])
+def test_the_bias_of_a_large_ragged_layer_norm(on, monkeypatch, rows, cols):
+    monkeypatch.setattr("aegis_kernels._norm.MANY_ELEMENTS", rows * cols)
+    assert_matches("layer_norm", row_arguments("layer_norm", rows, cols), on)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("layer_norm", FP32), ("add_rms_norm", FP16)])
+@pytest.mark.parametrize(("rows", "cols"), [(300, 131), (35, 2051), (19, 5123)])
+def test_weight_gradients_when_a_program_takes_several_tiles(on, monkeypatch, name, dtype, rows, cols):
+    monkeypatch.setattr("aegis_kernels._norm.gpu_at", lambda index: gpu_at(index)._replace(sms=1))
+    assert_matches(name, row_arguments(name, rows, cols, dtype), on)
 
 
 @pytest.mark.parametrize("cols", [1027, 50257])
