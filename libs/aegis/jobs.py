@@ -165,7 +165,7 @@ class Time(Model):
     # These are left out when they are off, so that the digests of stored jobs stay what they were.
     # An arm is timed only if it first agrees with the reference arm of its case.
     strict: bool = Field(default=False, exclude_if=operator.not_)
-    # No arm has an autotuner, which would need the GPU to itself, so all may warm up at once.
+    # No arm has an autotuner, which would need the GPU to itself, so all may warm up at once, and stay warm.
     hurried: bool = Field(default=False, exclude_if=operator.not_)
 
 

@@ -54,8 +54,12 @@ class _Floor:
     """A run's workshops. A job has one to itself, and there are several only if jobs have come at once."""
 
     idle: list[Workshop] = field(default_factory=list)
+    clocked: list[Workshop] = field(default_factory=list)  # idle too, and kept for timings, which reuse its workers
     busy: list[Workshop] = field(default_factory=list)
     timings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TIMINGS_AT_ONCE))
+
+    def idle_for(self, job: Job) -> list[Workshop]:
+        return self.clocked if isinstance(job, Time) and job.hurried else self.idle
 
 
 @dataclass
@@ -73,7 +77,7 @@ class Sandbox:
         if timer := self._timers.pop(run, None):
             timer.cancel()
         if floor := self._floors.pop(run, None):
-            for workshop in (*floor.idle, *floor.busy):
+            for workshop in (*floor.idle, *floor.clocked, *floor.busy):
                 workshop.close()
 
     async def survey(self, *, look_for_gpu: bool) -> Surveyed:
@@ -107,7 +111,7 @@ class Sandbox:
             if not self.server.alive:  # Whatever the job saw of that is no fact about the target.
                 raise Unavailable("The sandbox stopped unexpectedly. Check that the machine has free memory.")
         floor.busy.remove(workshop)
-        floor.idle.append(workshop)
+        floor.idle_for(job).append(workshop)
         if not floor.busy:
             self._timers[run.id] = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.release, run.id)
         return answer
@@ -121,8 +125,8 @@ class Sandbox:
         return floor
 
     def _workshop(self, run: Run, job: Job, floor: _Floor) -> Workshop:
-        if floor.idle:
-            workshop = floor.idle.pop()
+        if idle := floor.idle_for(job):
+            workshop = idle.pop()
         else:
             gpu = job.gpu if isinstance(job, Describe) else run.latest(Briefed).gpu
             memory = self.settings.worker_memory_mib * 2**20

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
 
@@ -43,28 +43,32 @@ class _Runner:
 
 
 def time_arms(workshop: Workshop, job: Time) -> Timed:
-    with ExitStack() as stack:
-        runners = [
-            _Runner(arm, stack.enter_context(workshop.borrowed("timer", arm.source or workshop.original, number)))
-            for number, arm in enumerate(job.arms)
-        ]
-        for runner in runners:
-            runner.link.start()
-        requests = [_request(workshop, runner) for runner in runners]
-        if job.hurried:
-            with ThreadPoolExecutor(len(runners)) as pool:
-                list(pool.map(_warm, runners, requests))
-        stack.enter_context(_alone(workshop.jail))
+    runners = list(map(_Runner, job.arms, workshop.timers(job.arms)))
+    for runner in runners:
+        runner.link.start()
+    requests = [_request(workshop, runner) for runner in runners]
+    if job.hurried:
+        with ThreadPoolExecutor(len(runners)) as pool:
+            list(pool.map(_warm, runners, requests))
+    with _alone(workshop.jail):
         if not job.hurried:
             list(map(_warm, runners, requests))
-        quick = all(runner.warmed.input_seconds < QUICK_INPUT_SECONDS for runner in runners)
-        rng = Random(job.seed)
-        if job.strict:
-            _audition([runner for runner in runners if not runner.note], rng.randrange(2**31))
-        for _ in range(job.rounds):
-            seeds = tuple(rng.randrange(2**31) for _ in range(CALLS_PER_ROUND if quick else 1))
-            _round([runner for runner in rng.sample(runners, len(runners)) if not runner.note], seeds)
+        _race(runners, job)
+    # A search times the same parent and reference again and again, and a new CUDA context costs more than a timing.
+    for runner in runners:
+        if runner.note or not job.hurried:
+            runner.link.stop()
     return Timed(laps=tuple(runner.lap() for runner in runners))
+
+
+def _race(runners: Sequence[_Runner], job: Time) -> None:
+    quick = all(runner.warmed.input_seconds < QUICK_INPUT_SECONDS for runner in runners)
+    rng = Random(job.seed)
+    if job.strict:
+        _audition([runner for runner in runners if not runner.note], rng.randrange(2**31))
+    for _ in range(job.rounds):
+        seeds = tuple(rng.randrange(2**31) for _ in range(CALLS_PER_ROUND if quick else 1))
+        _round([runner for runner in rng.sample(runners, len(runners)) if not runner.note], seeds)
 
 
 @contextmanager

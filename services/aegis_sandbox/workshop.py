@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from aegis.cases import Case, Contract
 from aegis.errors import BadInput, CannotCheck
-from aegis.jobs import Built, Execute, Executed, Fetch, Fetched, Screen, Screened
+from aegis.jobs import Arm, Built, Execute, Executed, Fetch, Fetched, Screen, Screened
 from aegis.model import sha256
 from aegis.observations import OUT_OF_TIME, Compiled, Device, Outcome
 from aegis.sources import Source
@@ -126,6 +126,16 @@ class Workshop:
                 self._scratches.add(scratch)
                 self._links[role, name, number] = Link(self.jail, role, source.target, files, scratch, source.installed)
             return self._links[role, name, number]
+
+    def timers(self, arms: Sequence[Arm]) -> list[Link]:
+        """A worker for each arm. Any other that an earlier timing left running is stopped."""
+        # A worker that has timed a candidate has lost the reference, so the two are numbered apart.
+        places = ((arm.source or self.original, -1 - n if arm.reference else n) for n, arm in enumerate(arms))
+        links = [self.link("timer", source, number) for source, number in places]
+        for (role, _, _), link in list(self._links.items()):
+            if role == "timer" and link not in links:
+                link.stop()
+        return links
 
     @contextmanager
     def borrowed(self, role: Role, source: Source, number: int) -> Iterator[Link]:

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from contextlib import nullcontext
 from random import Random
 from types import SimpleNamespace
 
@@ -16,11 +15,15 @@ from aegis.errors import BadInput
 from aegis.hardware import gpu_for
 from aegis.jobs import Arm, Time
 from aegis.locks import exclusive
+from aegis.model import sha256
+from aegis.sources import Source
 from aegis.variants import SearchLimits, realigned, thin_cases, timed_cases, unseen_cases
 from aegis_cli.main import app
+from aegis_sandbox.link import Link
 from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warmed
 from aegis_sandbox.stopwatch import time_arms
 from aegis_sandbox.worker.timer import sampled
+from aegis_sandbox.workshop import Workshop
 
 GPU = gpu_for("sm_90")
 ROWS, COLS = (Axis(name=name, default=8, span=(1, 2**20, 1)) for name in ("rows", "cols"))
@@ -70,10 +73,13 @@ class Worker:
     """Its results are all `value`."""
 
     def __init__(self, value):
-        self.value, self.calls, self.warm = value, 0, threading.Event()
+        self.value, self.calls, self.warm, self.running = value, 0, threading.Event(), False
 
     def start(self):
-        pass
+        self.running = True
+
+    def stop(self):
+        self.running = False
 
     def ask(self, what, request, reply):
         if isinstance(request, Prepare):
@@ -90,7 +96,7 @@ def race(workers, lock=None, **options):
     workshop = SimpleNamespace(
         original=None,
         jail=SimpleNamespace(gpu_lock=lock, deadline=math.inf),
-        borrowed=lambda role, source, number: nullcontext(workers[number]),
+        timers=lambda arms: workers,
         link=lambda *_: workers[0],
         contract=contract,
     )
@@ -103,6 +109,28 @@ def test_a_strict_timing_drops_an_arm_that_disagrees_before_its_first_round():
     _, right, wrong = race(workers, strict=True)
     assert (right.microseconds, right.agrees) == ((2, 2, 2), True)
     assert (wrong.microseconds, wrong.note, workers[2].calls) == ((), "its results differ from the reference", 1)
+
+
+@pytest.mark.parametrize(("hurried", "running"), [(True, [True, True, False]), (False, [False, False, False])])
+def test_a_worker_outlives_its_timing_unless_it_dropped_out_or_may_have_autotuned(hurried, running):
+    workers = [Worker(2), Worker(2), Worker(1)]
+    race(workers, strict=True, hurried=hurried)
+    assert [worker.running for worker in workers] == running
+
+
+def test_the_next_timing_reuses_the_parent_and_the_reference_and_stops_the_rest(monkeypatch):
+    monkeypatch.setattr(Link, "stop", lambda link: stopped.append(link))
+    original, first, second = (Source(target="t.py", files={"t.py": sha256(text)}) for text in "abc")
+    jail, case, stopped = SimpleNamespace(gpu=gpu_for("sm_90")), Case(dims={}), []
+    workshop = Workshop(jail, "run", original, {sha256(text): text.encode() for text in "abc"})
+
+    def timers(*sources):
+        return workshop.timers([Arm(case=case, source=source, reference=source is None) for source in sources])
+
+    parent, child, reference = timers(original, first, None)
+    assert (timers(original, second, None)[::2], stopped) == ([parent, reference], [child])
+    assert reference not in timers(first, second, original)
+    assert parent not in timers(None)
 
 
 def test_a_timing_warms_up_and_then_waits_for_the_gpu(tmp_path):
