@@ -28,7 +28,7 @@ type Kind = Schemas["Overview"]["kind"];
 // How often a moving slider, or a burst of events, has the gateway asked again.
 const MOMENT_MS = 150;
 // The slider moves every frame, and what it replays this often.
-const REDRAW_MS = 60;
+const REDRAW_MS = 100;
 
 const ALL_IS_WELL = { tone: "green", icon: Check } as const;
 
