@@ -68,8 +68,8 @@ class Lineage:
             assert all(deed.kind == "rounding" for deed in outcome.deeds), outcome.deeds
 
     def build(self):
-        """Its one kernel at the timed point, compiled for an H100."""
-        (kernel,) = inspect(self.workshop, Inspect(case=self.timed, kernels=(), source=self.source)).version.kernels
+        """Its last kernel at the timed point, compiled for an H100."""
+        *_, kernel = inspect(self.workshop, Inspect(case=self.timed, kernels=(), source=self.source)).version.kernels
         build = kernel.build("sm_90a")
         assert not build.error, build.error
         return build

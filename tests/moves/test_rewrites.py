@@ -31,6 +31,15 @@ def test_a_plain_softmax_comes_to_move_its_ragged_rows_in_whole_vectors(device):
         assert not line.offers("peeling") and not line.offers("blocks")
 
 
+def test_a_peeled_layer_norm_comes_to_read_its_weights_in_whole_vectors(device):
+    with Lineage(PLAIN / "layer_norm.py", device, rows=2001, cols=2051) as line:
+        assert not line.offers("repeating")
+        line.take("peeling").take("blocks", "from 4096 to 2048").take("repeating")
+        assert line.build().instructions.loads == {16: 3, 128: 3}
+        line.check(*({"rows": 9, "cols": cols} for cols in (1, 5, 67)))
+        assert not line.offers("repeating")
+
+
 def test_changes_compose(device):
     with Lineage(PLAIN / "rms_norm.py", device, rows=20001, cols=259) as line:
         line.take("peeling").take("rows").take("persistent").take("blocks", "`ROWS`").take("caching")
@@ -115,6 +124,11 @@ IN_PLACE = target(
 def test_row_kernels_of_other_styles_stay_right(lineage, text, generator):
     with lineage(text) as line:
         line.take(generator).check(*RAGGED, layouts=["contiguous", "transposed", "sliced"])
+
+
+def test_a_vector_that_a_loop_walks_is_repeated(lineage):
+    with lineage(TWO_LOOPS.replace("w.contiguous()", "w")) as line:
+        line.take("peeling").take("repeating").check(*RAGGED, layouts=["contiguous"])
 
 
 def test_a_persistent_program_starts_each_task_from_the_kernel_s_arguments(lineage):

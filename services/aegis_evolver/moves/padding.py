@@ -8,6 +8,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from aegis_evolver.moves import helpers
 from aegis_evolver.moves.parent import Change, Parent
 from aegis_rewriting import edits, launching
 from aegis_rewriting.copying import Names
@@ -15,25 +16,35 @@ from aegis_rewriting.edits import Splice
 from aegis_rewriting.reading.algebra import Atom, Value
 from aegis_rewriting.reading.host import Host
 from aegis_rewriting.reading.kernels import Kernel
-from aegis_rewriting.reading.modules import Module, argument, names_in
+from aegis_rewriting.reading.modules import Module, argument
 from aegis_rewriting.reading.phrases import conjunction, phrases, spell
 from aegis_rewriting.reading.trace import Access
 from aegis_rewriting.reading.walks import SPECIALISED_MULTIPLE, Walk, name_of, seen
 
 # A copy's rows start on cache lines.
 LINE = 64
-_HELPER = '''def {name}(x):
+# PyTorch's copy to strided rows takes two thirds longer.
+_HELPER = '''@{jit}
+def {name}_kernel(x_ptr, wider_ptr, row_stride, col_stride, cols, width, BLOCK: {constexpr}):
+\trow = {program_id}(0).to({int64})
+\tlanes = {program_id}(1).to({int64}) * BLOCK + {arange}(0, BLOCK)
+\tx = {load}(x_ptr + row * row_stride + lanes * col_stride, mask=lanes < cols, other=0.0)
+\t{store}(wider_ptr + row * width + lanes, x, mask=lanes < width)
+
+
+def {name}(x):
 \t"""With zeros after each row, unless the rows' length is a multiple of {multiple}."""
 \trows, cols = x.shape
 \tif cols % {multiple} == 0:
 \t\treturn x
-\twider = x.new_empty(rows, {cdiv}(cols, {line}) * {line})
-\twider[:, :cols] = x
-\twider[:, cols:] = 0
+\twidth = {cdiv}(cols, {line}) * {line}
+\twider = x.new_empty(rows, width)
+\t{name}_kernel[rows, {cdiv}(width, 2048)](x, wider, x.stride(0), x.stride(1), cols, width, BLOCK=2048)
 \treturn wider
 
 
 '''
+_WORDS = ("constexpr", "program_id", "int64", "arange", "load", "store")
 
 
 @dataclass(frozen=True)
@@ -131,12 +142,11 @@ def _rounded(module: Module, bound: str) -> str:
 
 def _copies(host: Host, function: ast.FunctionDef, operands: list[Operand]) -> Iterator[Splice]:
     module, names = host.module, Names(function)
-    taken = {*names_in(module.tree), *(node.name for node in module.tree.body if isinstance(node, ast.FunctionDef))}
-    helper = next(name for count in range(len(taken) + 1) if (name := "_" * count + "padded") not in taken)
-    top = next(node for node in module.tree.body if node in module.ancestors(host.call))
-    step = module.margin(function.body[0]).removeprefix(module.margin(function))
-    text = _HELPER.format(name=helper, multiple=SPECIALISED_MULTIPLE, line=LINE, cdiv=module.spell("cdiv", "triton"))
-    yield edits.define_before(module, top, text.replace("\t", step))
+    words = {word: module.spell(word) for word in _WORDS} | {"jit": module.spell("jit", "triton")}
+    helper, definition = helpers.define(
+        host, function, "padded", _HELPER, multiple=SPECIALISED_MULTIPLE, line=LINE, **words
+    )
+    yield definition
     for operand in operands:
         copy = names(f"{operand.name}_padded", operand.turned)
         made = f"{helper}({operand.name}.T).T" if operand.turned else f"{helper}({operand.name})"
