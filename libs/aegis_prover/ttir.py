@@ -149,7 +149,7 @@ class _Parser:
         bound = re.findall(rf"({_VALUE.pattern}) = ", text)
         op = Op(name.strip('"'), text, block, self._values(re.sub(rf"{_VALUE.pattern} = ", "", text)))
         op.jumps = [(label, self._values(args)) for label, args in _LABEL.findall(text)]
-        op.strings = _STRING.findall(rest.partition(" loc(")[0])
+        op.strings = _STRING.findall(_unlocated(rest))
         if op.name == "tt.call":  # Triton leaves one where it is told to, and where a loop holds an early return.
             op.regions = self._function(_symbol(rest), op)
         starts = op.operands[:1] + op.operands[3:] if op.name == "scf.for" else op.operands
@@ -178,13 +178,27 @@ class _Parser:
 
     def _where(self, text: str) -> str:
         """The innermost place that is not in Triton's own library."""
-        pending = [text.rpartition(" loc(")[2]]
+        pending, seen = [text.rpartition(" loc(")[2]], set[str]()
         while pending:
             location = pending.pop(0)
             if (place := re.match(r'"(.*)":(\d+):\d+', location)) and "/triton/language/" not in place[1]:
-                return f"{place[1].rpartition('/')[2]}:{place[2]}"
-            pending[:0] = [self._locations.get(name, "") for name in re.findall(r"#loc\d*", _STRING.sub("", location))]
+                return f"{_unescaped(place[1]).rpartition('/')[2]}:{place[2]}"
+            names = [name for name in re.findall(r"#loc\d*", _STRING.sub("", location)) if name not in seen]
+            seen.update(names)
+            pending[:0] = [self._locations.get(name, "") for name in names]
         return "an unknown line"
+
+
+def _unlocated(text: str) -> str:
+    """All that comes before the first location, which a string may only seem to hold."""
+    blanked = _STRING.sub(lambda string: "_" * len(string[0]), text)
+    return text[: len(blanked.partition(" loc(")[0])]
+
+
+def _unescaped(string: str) -> str:
+    """MLIR prints quotes, and each byte outside ASCII, in hexadecimal."""
+    raw = re.sub(rb"\\([0-9A-F]{2})|\\(.)", lambda at: at[2] or bytes.fromhex(at[1].decode()), string.encode())
+    return raw.decode(errors="replace")
 
 
 def _symbol(text: str) -> str:
