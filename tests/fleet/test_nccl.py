@@ -6,6 +6,8 @@ from itertools import chain, repeat
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from aegis_fleet.nccl import diagnose, read_logs
 from commands import aegis
@@ -71,6 +73,25 @@ def test_what_surrounds_the_messages_changes_nothing(dressing, tmp_path):
     for name in EXPECTED:
         (path := tmp_path / "a log").write_bytes(DRESSINGS[dressing]((LOGS / name).read_text()))
         assert diagnose(read_logs([path])) == diagnose(read_logs([LOGS / name])), name
+
+
+DATA = [(LOGS / name).read_bytes() for name in EXPECTED]
+LINES = sorted({line for data in DATA for line in data.splitlines()})
+
+
+@given(st.sampled_from(DATA), st.lists(st.binary()), st.integers(1, 5000), st.randoms(use_true_random=True))
+def test_no_other_output_order_of_lines_or_size_of_read_changes_the_transport(data, others, size, rng):
+    lines = [*data.splitlines(), *others]
+    rng.shuffle(lines)
+    mixed = b"\n".join(lines)
+    found, clean = diagnose(mixed[start : start + size] for start in range(0, len(mixed), size)), diagnose([data])
+    assert (found.transport, found.fallback, found.ranks) == (clean.transport, clean.fallback, clean.ranks)
+
+
+@given(st.lists(st.tuples(st.sampled_from(LINES), st.integers(0, 300), st.binary(max_size=8) | st.just(b"9" * 5000))))
+def test_torn_lines_of_many_jobs_get_a_diagnosis_and_a_fallback_always_has_a_fix(torn):
+    found = diagnose(line[:cut] + filling + line[cut:] + b"\n" for line, cut, filling in torn)
+    assert found.cause and (found.fix or not found.fallback)
 
 
 def test_a_log_can_be_cut_anywhere_and_is_never_held_whole():
