@@ -256,6 +256,15 @@ def init(
         command.init(request, jail, settings, as_json=json)
 
 
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Try what Aegis needs of this machine, and say how to get what is missing."""
+    from aegis.settings import load_settings
+    from aegis_cli.doctor import examine
+
+    raise typer.Exit(examine(load_settings(), as_json=json))
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # With the default of 700, collections take a good part of the time that imports do.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write lines that are not ours, and not JSON.

@@ -83,13 +83,13 @@ def open_workshop(
     if missing := [folder for folder in import_from if not folder.is_dir()]:
         raise BadInput(f"`import_from` names {missing[0]}, which is not a folder.")
     folders = tuple(str(folder.resolve()) for folder in import_from)
-    server = _server(settings.home, device == "cuda", settings.no_isolation, folders)
+    server = warm_server(settings.home, device == "cuda", settings.no_isolation, folders)
     jail = Jail(server, gpu_for(arch), settings.step_seconds, settings.worker_memory_mib * 2**20, math.inf)
     return Workshop(jail, secrets.token_hex(6), source, {sha256(data): data for data in files.values()})
 
 
 @cache
-def _server(home: Path, want_gpu: bool, allow_unisolated: bool, import_from: tuple[str, ...]) -> ForkServer:
+def warm_server(home: Path, want_gpu: bool, allow_unisolated: bool, import_from: tuple[str, ...]) -> ForkServer:
     sys.path[:0] = import_from  # The jail takes over the path as it is when it starts.
     try:
         server = start_server(home, want_gpu=want_gpu, allow_unisolated=allow_unisolated)
