@@ -77,16 +77,17 @@ def norm_backward(
         if CENTRED:
             x_total, dnormed_total = row_sums(x, dnormed)
             x = zero_outside(spans, lowered(x, x_total * share))
-        squares, overlap = row_sums(times(x, x), times(x, dnormed))
-        if CENTRED:
-            dnormed = lowered(dnormed, dnormed_total * share)
+            centred = lowered(dnormed, dnormed_total * share)
+        # Centring first keeps the rounding of x's mean out of the overlap. It takes registers, and bfloat16 hides it.
+        exact = centred if CENTRED and x_ptr.dtype.element_ty != tl.bfloat16 else dnormed
+        squares, overlap = row_sums(times(x, x), times(x, exact))
         scale = tl.rsqrt(squares * share + eps)
         if ROWS > 1:
             # If `eps` is 0, a row past the end has an infinite scale.
             _, _, _, row_mask, _ = spans[0]
             scale = tl.where(row_mask, scale, 0.0)
         normed = scaled(x, scale)
-        dx = scaled(plus(dnormed, scaled(normed, -overlap * scale * share)), scale)
+        dx = scaled(plus(centred if CENTRED else dnormed, scaled(normed, -overlap * scale * share)), scale)
         store_tile(dx_ptr, spans, dx if dsum_ptr is None else plus(dx, dsum))
         dweight, dbias = plus(dweight, times(dy, normed)), plus(dbias, dy)
     if dweights_ptr is not None:

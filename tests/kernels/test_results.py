@@ -38,6 +38,13 @@ def test_the_widest_norms(on, cols):
     assert_matches("layer_norm", [randn(3, cols, dtype=FP32)], on)
 
 
+def test_layer_norm_s_gradient_when_rows_and_their_gradients_have_large_means(on):
+    x, dy = (randn(3, 1283, dtype=FP32, device=on) + mean for mean in (1000, 100))
+    (found,) = torch.autograd.grad(aegis_kernels.layer_norm(x.requires_grad_()), x, dy)
+    (expected,) = torch.autograd.grad(torch.nn.functional.layer_norm(x.double(), (1283,)), x, dy.double())
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-3)
+
+
 def test_layer_norm_with_only_a_bias_and_no_eps(on):
     assert_matches("layer_norm", [randn(3, 131), None, randn(131), 0.0], on)
 
