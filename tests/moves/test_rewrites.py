@@ -131,6 +131,19 @@ def test_a_vector_that_a_loop_walks_is_repeated(lineage):
         line.take("peeling").take("repeating").check(*RAGGED, layouts=["contiguous"])
 
 
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [("tl.load(W + cols, cols < N)", "tl.load(W + cols, cols < N) if W is not None else 1.0")],
+        [("kernel[(m,)](x, w.contiguous(), y,", "tensors = (x, w, y)\n    kernel[(m,)](*tensors,")],
+    ],
+    ids=["optional", "passed in a tuple"],
+)
+def test_a_vector_that_cannot_be_swapped_for_its_copies_is_left_alone(lineage, edits):
+    with lineage(edited(TWO_LOOPS, *edits).replace("w.contiguous()", "w")) as line:
+        assert not line.take("peeling").offers("repeating")
+
+
 def test_a_persistent_program_starts_each_task_from_the_kernel_s_arguments(lineage):
     with lineage(TWO_LOOPS) as line:
         line.take("persistent")

@@ -15,7 +15,7 @@ from aegis_rewriting.copying import Names
 from aegis_rewriting.edits import Splice
 from aegis_rewriting.reading.host import Host
 from aegis_rewriting.reading.kernels import Kernel, item_bytes
-from aegis_rewriting.reading.modules import argument, assigned_in
+from aegis_rewriting.reading.modules import argument, assigned_in, names_in
 from aegis_rewriting.reading.trace import Access
 from aegis_rewriting.reading.walks import ONE
 
@@ -49,7 +49,15 @@ def propose(parent: Parent) -> Iterator[Change]:
 def _is_shared_vector(kernel: Kernel, host: Host, tensor: str) -> bool:
     untouched = tensor not in kernel.written and tensor not in assigned_in(kernel.trace.kernel)
     flat = all(tensor in launch.tensors and launch.tensors[tensor].strides == (1,) for launch in kernel.launches)
-    return untouched and flat and isinstance(host.passed(tensor), ast.Name)
+    passed = host.passed(tensor)
+    direct = isinstance(passed, ast.Name) and host.call in host.module.ancestors(passed)
+    return untouched and flat and direct and not _may_be_absent(kernel, tensor)
+
+
+def _may_be_absent(kernel: Kernel, tensor: str) -> bool:
+    """A caller that DOMAIN does not cover may pass None for what is read only under a condition."""
+    branches = (node for node in ast.walk(kernel.trace.kernel) if isinstance(node, ast.If | ast.IfExp))
+    return any(tensor in names_in(branch) for branch in branches)
 
 
 def _shift(kernel: Kernel, access: Access) -> ast.Name | None:
