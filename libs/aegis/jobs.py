@@ -165,8 +165,11 @@ class Time(Model):
     # These are left out when they are off, so that the digests of stored jobs stay what they were.
     # An arm is timed only if it first agrees with the reference arm of its case.
     strict: bool = Field(default=False, exclude_if=operator.not_)
-    # No arm has an autotuner, which would need the GPU to itself, so all may warm up at once, and stay warm.
+    # No arm has an autotuner, which would need the GPU to itself, so all may warm up at once.
     hurried: bool = Field(default=False, exclude_if=operator.not_)
+    # More timings of these arms may follow, so their workers stay warm. A process may be fast or slow by chance, and
+    # so a timing that makes a claim has new ones.
+    provisional: bool = Field(default=False, exclude_if=operator.not_)
 
 
 class Lap(Model):

@@ -66,6 +66,10 @@ class Link:
         self._closed = False
         self._unloadable: Trouble | None = None
 
+    @property
+    def running(self) -> bool:
+        return self._worker is not None
+
     def start(self) -> Worker:
         """Has a worker import the target, without waiting for it."""
         if self._closed:

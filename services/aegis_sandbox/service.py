@@ -59,7 +59,7 @@ class _Floor:
     timings: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TIMINGS_AT_ONCE))
 
     def idle_for(self, job: Job) -> list[Workshop]:
-        return self.clocked if isinstance(job, Time) and job.hurried else self.idle
+        return self.clocked if isinstance(job, Time) and job.provisional else self.idle
 
 
 @dataclass
@@ -96,6 +96,9 @@ class Sandbox:
 
     async def _do(self, run: Run, job: Work) -> Answer:
         floor = self._floor(run.id)
+        if isinstance(job, Time) and not job.provisional:
+            for clocked in floor.clocked:
+                clocked.timers(())
         floor.busy.append(workshop := self._workshop(run, job, floor))
         try:
             for source in (workshop.original, *sources_of(job)):

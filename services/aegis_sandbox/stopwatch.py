@@ -29,6 +29,7 @@ class _Runner:
     arm: Arm
     link: Link
     warmed: Warmed = field(default_factory=lambda: Warmed(bytes_moved=0, input_seconds=0))
+    reused: bool = False
     note: str = ""  # why it dropped out
     times: list[float] = field(default_factory=list)
     samples: Sequence[bytearray] = ()  # of each call in the last round
@@ -45,6 +46,7 @@ class _Runner:
 def time_arms(workshop: Workshop, job: Time) -> Timed:
     runners = list(map(_Runner, job.arms, workshop.timers(job.arms)))
     for runner in runners:
+        runner.reused = runner.link.running
         runner.link.start()
     requests = [_request(workshop, runner) for runner in runners]
     if job.hurried:
@@ -56,7 +58,7 @@ def time_arms(workshop: Workshop, job: Time) -> Timed:
         _race(runners, job)
     # A search times the same parent and reference again and again, and a new CUDA context costs more than a timing.
     for runner in runners:
-        if runner.note or not job.hurried:
+        if runner.note or not job.provisional:
             runner.link.stop()
     return Timed(laps=tuple(runner.lap() for runner in runners))
 
@@ -98,7 +100,11 @@ def _warm(runner: _Runner, request: Warm | None) -> None:
         if request:
             runner.warmed = runner.link.ask("the timed call", request, Warmed)[0]
     except Trouble as trouble:
-        runner.note = str(trouble)
+        if runner.reused and trouble.exit and not trouble.slow:  # It may have been killed while it was idle.
+            runner.reused = False
+            _warm(runner, request)
+        else:
+            runner.note = str(trouble)
 
 
 def _audition(runners: Sequence[_Runner], seed: int) -> None:

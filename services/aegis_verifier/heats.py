@@ -49,10 +49,10 @@ async def _heats(run: Run, request: TimingRequested) -> list[Heat]:
     seed = await run.once("seed", draw_seed)
     cases = await _unseen(run, brief, seed) if request.fresh else timed_cases(brief.contract, brief.gpu)
     hurried = all(launch.configs == 1 for trial in request.trials for launch in correct[trial].launches)
-    heats = []
+    heats, provisional = [], hurried and not request.fresh
     for number, case in enumerate(case.but(seed=seed) for case in cases):
         arms = (*(Arm(case=case, source=sources[trial]) for trial in request.trials), Arm(case=case, reference=True))
-        job = Time(arms=arms, rounds=request.rounds, seed=seed, strict=True, hurried=hurried)
+        job = Time(arms=arms, rounds=request.rounds, seed=seed, strict=True, hurried=hurried, provisional=provisional)
         *laps, reference = (
             await run.job(f"time-{number}", f"timing trial {request.trials[-1]} at {case}", job, Timed)
         ).laps

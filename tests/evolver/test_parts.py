@@ -19,7 +19,7 @@ from aegis.model import sha256
 from aegis.sources import Source
 from aegis.variants import SearchLimits, realigned, thin_cases, timed_cases, unseen_cases
 from aegis_cli.main import app
-from aegis_sandbox.link import Link
+from aegis_sandbox.link import Link, Trouble
 from aegis_sandbox.messages import Clock, Clocked, Prepare, Prepared, Warmed
 from aegis_sandbox.stopwatch import time_arms
 from aegis_sandbox.worker.timer import sampled
@@ -111,11 +111,24 @@ def test_a_strict_timing_drops_an_arm_that_disagrees_before_its_first_round():
     assert (wrong.microseconds, wrong.note, workers[2].calls) == ((), "its results differ from the reference", 1)
 
 
-@pytest.mark.parametrize(("hurried", "running"), [(True, [True, True, False]), (False, [False, False, False])])
-def test_a_worker_outlives_its_timing_unless_it_dropped_out_or_may_have_autotuned(hurried, running):
+@pytest.mark.parametrize(("provisional", "running"), [(True, [True, True, False]), (False, [False, False, False])])
+def test_a_worker_outlives_a_provisional_timing_unless_it_dropped_out(provisional, running):
     workers = [Worker(2), Worker(2), Worker(1)]
-    race(workers, strict=True, hurried=hurried)
+    race(workers, strict=True, provisional=provisional)
     assert [worker.running for worker in workers] == running
+
+
+@pytest.mark.parametrize(("reused", "note"), [(True, ""), (False, "killed")])
+def test_a_worker_that_died_between_timings_is_replaced(reused, note):
+    dead = Worker(2)
+    dead.running = reused
+
+    def die(*_):
+        del dead.ask
+        raise Trouble("killed", exit=SimpleNamespace(cause="memory"))
+
+    dead.ask = die
+    assert race([Worker(2), dead])[1].note == note
 
 
 def test_the_next_timing_reuses_the_parent_and_the_reference_and_stops_the_rest(monkeypatch):
