@@ -56,6 +56,7 @@ def test_each_log_gets_its_transport_and_cause(name):
 DRESSINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "from a browser": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "colour": lambda text: re.sub(r"(?m)^|(?=NCCL)|(?<=INFO)|$", "\x1b[1;36m", text).encode(),
     "ray": lambda text: re.sub(r"(?m)^", "(Worker pid=12, ip=10.0.0.1) ", text).encode(),

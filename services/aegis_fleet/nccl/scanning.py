@@ -43,6 +43,7 @@ class Message:
 def messages(pieces: Iterable[bytes]) -> Iterator[Message]:
     for block in _blocks(pieces):
         block = _COLOUR.sub(b"", block) if any(code in block for code in (b"\x1b", b"\\u001", b"#033")) else block
+        block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # A log that was copied from a browser has them.
         for found in _VERBS.finditer(block):
             yield Message("", "", _text(found[0]), warning=True)
         for found in _WANTED.finditer(block):
