@@ -56,7 +56,6 @@ def test_commands_have_the_flags_and_the_files_that_they_are_given(page):
 
 def test_every_page_command_flag_and_setting_is_in_the_manual():
     assert [page for page in PAGES if page != "README.md" and f"({page})" not in MANUAL] == []
-    for path, command in commands():
-        assert re.search(rf"[ `|]{path[-1]}\b", MANUAL), path
-        assert [flag for flag in flags_of(command) if flag not in MANUAL] == [], path
+    assert [path for path, _ in commands() if not re.search(rf"[ `|]{path[-1]}\b", MANUAL)] == []
+    assert [(path, flag) for path, each in commands() for flag in flags_of(each) if flag not in MANUAL] == []
     assert [name for name in Settings.model_fields if name.upper() not in MANUAL] == []
