@@ -1,5 +1,6 @@
 """Every service as a process of its own."""
 
+import subprocess
 import sys
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -17,7 +18,7 @@ DATABASE_USERS = ("gateway", "knowledge")
 class Stack:
     """`env` goes to every service, and `own_env` has more for some of them.
 
-    `listen` is the first gateway's address, by default a free loopback port.
+    `listen` is the first gateway's address, by default a free loopback port. With `cockpit`, it serves that too.
     A service's `start` does not wait for it; `wait_ready` does.
     """
 
@@ -32,6 +33,7 @@ class Stack:
         own_env: Mapping[str, Mapping[str, str]] | None = None,
         without: Collection[str] = (),
         listen: str | None = None,
+        cockpit: str | None = None,
         device: str = "auto",
     ) -> None:
         counts = dict.fromkeys(SERVICES, 1) | dict(replicas or {}) | dict.fromkeys(without, 0)
@@ -43,7 +45,8 @@ class Stack:
         self.token = kept_secret(self.token_file)
         self.server = listen or f"{LOOPBACK}:{free_port()}"
         self.servers = [self.server, *(f"{LOOPBACK}:{free_port()}" for _ in range(counts["gateway"] - 1))]
-        self._device = device
+        self.cockpit, self._device = cockpit, device
+        self._keys_file = self.folder / "public-keys.pem"
         self._monitors = {name: [free_port() for _ in range(count)] for name, count in counts.items() if count}
         self.services: dict[str, list[Process]] = {}
         for name in self._monitors:
@@ -57,6 +60,8 @@ class Stack:
         try:
             for name in self.services:
                 self.home(name).mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.cockpit:
+                self._publish_keys()
             for process in self.processes:
                 process.start()
             self.wait_ready()
@@ -84,6 +89,14 @@ class Stack:
             for process, port in zip(replicas, self._monitors[name], strict=True):
                 process.wait_until(partial(self._is_ready, port), seconds)
 
+    def _publish_keys(self) -> None:
+        """The attestor's public keys, for the cockpit to verify with."""
+        command = [sys.executable, "-m", "aegis_cli", "key", "--all"]
+        done = subprocess.run(command, env=self.services["attestor"][0].env, capture_output=True, text=True)
+        if done.returncode:
+            raise LocalError(f"The attestor has no usable key. {done.stderr.strip()}")
+        self._keys_file.write_text(done.stdout)
+
     def _is_ready(self, port: int) -> bool:
         # One service may be waiting for another that has died, whose log is then the one to show.
         for process in self.processes:
@@ -95,6 +108,7 @@ class Stack:
         command += ["--monitor", f"{LOOPBACK}:{self._monitors[name][index]}"]
         if name == "gateway":
             command += ["--listen", self.servers[index]]
+            command += ["--cockpit", self.cockpit] if self.cockpit and index == 0 else []
         if name == "sandbox":
             command += ["--device", self._device]
         return command
@@ -106,4 +120,5 @@ class Stack:
             env["AEGIS_DATABASE_URL"] = database_url
         if name == "gateway":
             env["AEGIS_TOKEN"] = self.token
+            env |= {"AEGIS_TRUSTED_KEYS": str(self._keys_file)} if self.cockpit else {}
         return env

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from cockpit.rig import beats, client_of, closed_doors
 from local import SERVICES, Process, free_port
 from local.host import LOOPBACK, ROOT
 from models.scripted import KEY, Reply, Scripted
@@ -32,10 +33,13 @@ def tavily():
 def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process(tavily, tmp_path):
     folder, server, log = tmp_path / "stack", f"{LOOPBACK}:{free_port()}", tmp_path / "up.log"
     command = [sys.executable, "-m", "local", folder, "--listen", server, "--device", "cpu", "--allow", "research"]
+    command += ["--allow", "pull-requests", "--cockpit", cockpit := f"{LOOPBACK}:{free_port()}"]
     # Every process inherits LD_LIBRARY_PATH, those in the jail included, so an empty folder on it marks them all.
     libraries = os.pathsep.join(filter(None, (os.environ.get("LD_LIBRARY_PATH"), str(tmp_path / "mark"))))
     mark = f"LD_LIBRARY_PATH={libraries}"
-    env = {"PYTHONPATH": str(ROOT / "deploy"), "LD_LIBRARY_PATH": libraries}
+    sources = os.pathsep.join(filter(None, (str(ROOT / "deploy"), os.environ.get("PYTHONPATH"))))
+    env = {"PYTHONPATH": sources, "LD_LIBRARY_PATH": libraries}
+    env |= closed_doors() | {"AEGIS_GITHUB_TOKEN": f"{KEY}-code-host"}
     env |= {"TAVILY_API_KEY": KEY, "AEGIS_TAVILY_URL": tavily.url, "AEGIS_MODEL_KEY": f"{KEY}-model"}
     with Process(command, log, env, ready=lambda: f"listening on {server}" in log.read_text()) as up:
         second = subprocess.run(command, env=up.env, capture_output=True, text=True, timeout=60)
@@ -45,6 +49,10 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
             env=os.environ | {"AEGIS_TOKEN": (folder / "secrets/token").read_text().strip()},
             capture_output=True, text=True, timeout=300,
         )  # fmt: skip
+        with client_of(f"http://{cockpit}", (folder / "secrets/token").read_text().strip()) as client:
+            listed = client.get("/api/runs", params={"words": "SCALE_shift", "verdict": "defective", "mode": "check"})
+            streamed = [beat["type"] for beat in beats(client, json.loads(check.stdout)["run"])]
+            checks = client.get(f"/api/runs/{json.loads(check.stdout)['run']}/trust").json()["checks"]
         running = processes_marked(mark)
         searchers, askers = (processes_marked(f"{n}={env[n]}") & running for n in ("TAVILY_API_KEY", "AEGIS_MODEL_KEY"))
         holders = [Path(f"/proc/{pid}/cmdline").read_text().split("\0")[4] for pid in searchers - {up.pid}]
@@ -54,6 +62,9 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
     assert check.returncode == 1, check.stderr
     assert "oob-write" in {finding["kind"] for finding in json.loads(check.stdout)["findings"]}
     assert json.loads(check.stdout)["advice"]["sources"] == ["https://docs.example/ptx"]
+    assert [row["run"] for row in listed.json()["rows"]] == [json.loads(check.stdout)["run"]]
+    assert (streamed[0], streamed[-1]) == ("RunRequested", "RunEnded")
+    assert {each["check"]: each["status"] for each in checks} == {"events": "pass", "seal": "pass"}
     assert (holders, askers) == (["oracle"], {up.pid})
     assert code == 0, log.read_text()
     assert len(running) > len(SERVICES)
