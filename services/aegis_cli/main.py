@@ -203,13 +203,13 @@ def serve(
 @app.command()
 def ui(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="The cockpit's address.")] = "127.0.0.1:7412",
-    browser: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is one.")] = True,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only print the link, and open no browser.")] = False,
     no_isolation: NoIsolation = False,
 ) -> None:
     """Serve the web cockpit, until Ctrl-C. It shows every run live, and starts new ones."""
     from aegis_cli.cockpit import serve_cockpit
 
-    serve_cockpit(listen, browser=browser, no_isolation=no_isolation)
+    serve_cockpit(listen, browser=not no_open, no_isolation=no_isolation)
 
 
 @app.command()

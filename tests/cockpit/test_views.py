@@ -55,7 +55,7 @@ def test_an_h100s_log_shows_the_sms_and_the_times_that_it_recorded(ui, browser):
     with Tab(browser, ui) as tab:
         page = tab.visit(f"/runs/{H100_RUN}/die")
         expect(page.get_by_role("region", name="SM 122")).to_contain_text("(256, 0, 0)")
-        page.get_by_role("radio", name="Smallest case").check()
+        page.get_by_role("radio", name="Smallest case").click()  # It is checked once the gateway has answered.
         expect(page.get_by_role("region", name="SM 124")).to_contain_text("(0, 0, 0)")
 
         page.get_by_role("link", name="Speed").click()
