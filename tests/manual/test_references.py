@@ -22,7 +22,8 @@ def anchors(path):
 
 
 def flags_of(command):
-    return {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
+    spellings = ((*parameter.opts, *parameter.secondary_opts) for parameter in command.params)
+    return {flag for flags in spellings for flag in flags if flag.startswith("--")}
 
 
 def commands(group=CLI, path=("aegis",)):
@@ -57,5 +58,6 @@ def test_commands_have_the_flags_and_the_files_that_they_are_given(page):
 def test_every_page_command_flag_and_setting_is_in_the_manual():
     assert [page for page in PAGES if page != "README.md" and f"({page})" not in MANUAL] == []
     assert [path for path, _ in commands() if not re.search(rf"[ `|]{path[-1]}\b", MANUAL)] == []
-    assert [(path, flag) for path, each in commands() for flag in flags_of(each) if flag not in MANUAL] == []
+    mentioned = {*re.findall(r"--[a-z-]+", MANUAL), *re.findall(r"--[a-z-]+", MANUAL.replace("--no-", "--"))}
+    assert {path: missing for path, command in commands() if (missing := flags_of(command) - mentioned)} == {}
     assert [name for name in Settings.model_fields if name.upper() not in MANUAL] == []
