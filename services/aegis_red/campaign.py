@@ -1,13 +1,15 @@
 """Red's dealings with the sandbox during one run, and everything that it has seen so far."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from aegis.cases import Case
 from aegis.findings import Finding, simplicity
 from aegis.jobs import Execute, Executed
 from aegis.observations import Device, Outcome
 from aegis.runtime import Run
-from aegis.sampling import Terrain
+from aegis.sampling import Terrain, distinct
 from aegis.summaries import plural
 from aegis_red.deepening import THRESHOLD_EFFORT
 from aegis_red.shrinking import neighbours, shrink
@@ -53,19 +55,20 @@ class Campaign:
         return outcomes
 
     async def shrink(self, terrain: Terrain, failure: Outcome) -> Outcome:
-        search = shrink(terrain, failure.case)
+        """A job holds every case that the search would try if none failed, and stops at the first that does.
+
+        So it takes one job for each step down, and at most one to show that a case is already the simplest.
+        """
+        assert failure.primary is not None
         # A case that needs extra effort takes seconds, so a long search through its kind is not worth the wait.
         limit = MAX_SHRINK_JOBS if failure.case.effort <= THRESHOLD_EFFORT * terrain.effort or failure.sampled else 0
-        found: Case | None = None
-        try:
-            batch = next(search)
-            while self._shrink_jobs < limit:
-                outcome = await self._first_failing(batch, failure)
-                failure, found = (outcome, outcome.case) if outcome else (failure, None)
-                batch = search.send(found)
-        except StopIteration:
-            pass
-        return failure
+        while True:
+            simplest, untried = self._rehearse(terrain, failure)
+            if not untried or self._shrink_jobs >= limit:
+                return simplest
+            self._shrink_jobs += 1
+            job = Execute(cases=tuple(untried), device=failure.device, until=failure.primary.key)
+            await self._execute(f"shrinking {simplest.case}", job)
 
     async def confirm(self, failure: Outcome) -> bool:
         """No finding without a reproduction. A failure that a new process does not repeat is left as a doubt."""
@@ -83,9 +86,8 @@ class Campaign:
     async def explain(self, terrain: Terrain, finding: Finding, device: Device) -> Finding:
         """Adds the nearest passing input, and how the fault looks when nothing but the hardware watches."""
         found_on: Device = "cuda" if finding.needs_gpu else "cpu"
-        job = Execute(cases=tuple(neighbours(terrain, finding.witness)), device=found_on)
-        near = [*await self._execute("finding the nearest passing input", job), *self.attacks]
-        facts: dict[str, object] = {"nearest_passing": next((o.case for o in near if o.passed and o.launches), None)}
+        near = [*await self._until_one_passes(neighbours(terrain, finding.witness), found_on), *self.attacks]
+        facts: dict[str, object] = {"nearest_passing": next((o.case for o in near if _works(o)), None)}
 
         symptom, witness = finding.symptom, (finding.witness,)
         strays = symptom.kind in ("oob-read", "oob-write", "index-overflow")
@@ -103,22 +105,29 @@ class Campaign:
                 facts |= {"evidence": "gpu", "signature": again.signature}
         return finding.model_copy(update=facts)
 
-    async def _first_failing(self, batch: Sequence[Case], failure: Outcome) -> Outcome | None:
-        assert failure.primary is not None
-        key, device = failure.primary.key, failure.device
+    def _rehearse(self, terrain: Terrain, failure: Outcome) -> tuple[Outcome, list[Case]]:
+        """Where the search ends if every case not yet run passes, and those cases in its order."""
+        search, untried = shrink(terrain, failure.case), []
+        with suppress(StopIteration):
+            batch = next(search)
+            while True:
+                found = None
+                for case in batch:
+                    if not (outcome := self._seen.get((failure.device, case.key))):
+                        untried.append(case)
+                    elif _fails_alike(case, outcome, failure):
+                        failure, found = outcome, outcome.case
+                        break
+                batch = search.send(found)
+        return failure, distinct(untried)
 
-        def fails(case: Case) -> Outcome | None:
-            outcome = self._seen.get((device, case.key))
-            if not (outcome and outcome.primary and outcome.primary.key == key):
-                return None
-            # `valid` may have moved the case, and not always downward.
-            return outcome if outcome.case == case or simplicity(outcome.case) < simplicity(failure.case) else None
-
-        known = next((position for position, case in enumerate(batch) if fails(case)), len(batch))
-        if unseen := tuple(case for case in batch[:known] if (device, case.key) not in self._seen):
-            self._shrink_jobs += 1
-            await self._execute(f"shrinking {failure.case}", Execute(cases=unseen, device=device, until=key))
-        return next(filter(None, map(fails, batch)), None)
+    async def _until_one_passes(self, cases: Sequence[Case], device: Device) -> list[Outcome]:
+        """Runs only the cases that are new, and come before the first that is known to pass."""
+        known = {case.key: seen for case in cases if (seen := self._seen.get((device, case.key))) and not seen.note}
+        before = takewhile(lambda case: not (case.key in known and _works(known[case.key])), cases)
+        job = Execute(cases=tuple(case for case in before if case.key not in known), device=device)
+        await self._execute("finding the nearest passing input", job)
+        return [seen for case in cases if (seen := self._seen.get((device, case.key)))]
 
     async def _execute(self, summary: str, job: Execute) -> list[Outcome]:
         if not job.cases:
@@ -128,6 +137,16 @@ class Campaign:
         if not job.guarded:
             self._seen |= {(job.device, case.key): outcome for case, outcome in zip(job.cases, outcomes, strict=False)}
         return list(outcomes)
+
+
+def _fails_alike(asked: Case, outcome: Outcome, failure: Outcome) -> bool:
+    same = outcome.primary is not None and failure.primary is not None and outcome.primary.key == failure.primary.key
+    # `valid` may have moved the case, and not always downward.
+    return same and (outcome.case == asked or simplicity(outcome.case) < simplicity(failure.case))
+
+
+def _works(outcome: Outcome) -> bool:
+    return outcome.passed and bool(outcome.launches)
 
 
 def _is_telling(outcome: Outcome) -> bool:

@@ -1,7 +1,7 @@
 """Shrinking, as small passes that each offer simpler cases, simplest first.
 
 A pass is a generator. It yields a batch and is sent the first case of it that still fails, or None, so
-the search is a pure function of the answers and one batch is one job.
+the search is a pure function of the answers, and can be rehearsed with answers that are only assumed.
 """
 
 import itertools
