@@ -29,7 +29,10 @@ MEASURES = {
     "patch": "jobs to the accepted patch",
     "search": "of those, red's and blue's",
     "cases": "cases to the first failing one",
+    "tried": "cases that red ran",
     "drafts": "drafts that blue ran",
+    "wait": "seconds to the first failing case",
+    "seconds": "seconds to the accepted patch",
 }
 
 
@@ -37,7 +40,7 @@ MEASURES = {
 class Healed:
     report: dict
     diff: bytes
-    counts: dict[str, int]
+    counts: dict[str, float]
 
     @property
     def outcome(self) -> tuple:
@@ -54,7 +57,7 @@ def heal(target: Path, home: Path) -> Healed:
     return Healed(report, diff, asyncio.run(count(home, report["run"])))
 
 
-async def count(home: Path, run: str) -> dict[str, int]:
+async def count(home: Path, run: str) -> dict[str, float]:
     """Every job counts, the oracle's and the gate's too."""
     counts, failed = dict.fromkeys(MEASURES, 0), False
     with embedded_store(home) as store:
@@ -66,14 +69,17 @@ async def count(home: Path, run: str) -> dict[str, int]:
             if not isinstance(record.event, JobRequested):
                 continue
             job = read_job(await store.blobs.get(record.event.job))
-            answer = await store.blobs.get(answers[record.id].answer)
+            answer, seconds = await store.blobs.get(answers[record.id].answer), answers[record.id].seconds
             counts["patch"] += 1
             counts["search"] += record.author in ("red", "blue")
             counts["first"] += not failed
+            counts["wait"] += seconds * (not failed)
+            counts["seconds"] += seconds
             if isinstance(job, Screen):
                 counts["drafts"] += len(Screened.model_validate_json(answer).outcomes)
             for outcome in Executed.model_validate_json(answer).outcomes if isinstance(job, Execute) else ():
                 counts["cases"] += not failed
+                counts["tried"] += record.author == "red"
                 failed = failed or bool(outcome.symptoms)
     return counts
 
@@ -99,7 +105,7 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
     with ThreadPoolExecutor(args.jobs) as pool:
         for target, (empty, taught) in zip(tested, pool.map(both, tested), strict=True):
             pairs.append((empty, taught))
-            row = "".join(f"{f'{empty.counts[name]} → {taught.counts[name]}':>12}" for name in MEASURES)
+            row = "".join(f"{empty.counts[name]:.0f} → {taught.counts[name]:.0f}".rjust(12) for name in MEASURES)
             note = "  DIFFERS" if empty.outcome != taught.outcome else "  another patch" * (empty.diff != taught.diff)
             print(
                 f"{target.stem:<26} {taught.outcome[0]:<10} {len(taught.report['lessons']):>7} {row}{note}", flush=True
@@ -109,7 +115,7 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
         print(f"\n{title}: {len(some)} targets")
         for name, words in MEASURES.items() if some else ():
             before, after = (sum(pair[side].counts[name] for pair in some) for side in (0, 1))
-            print(f"  {words:<32} {before:>5} → {after:<5} {after / before - 1:+.0%}")
+            print(f"  {words:<34} {before:>5.0f} → {after:<5.0f} {after / before - 1:+.0%}")
     return int(any(empty.outcome != taught.outcome for empty, taught in pairs))
 
 

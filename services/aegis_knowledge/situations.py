@@ -13,7 +13,7 @@ from aegis.lessons import Evidence, Lesson
 from aegis.log import Record
 from aegis.model import Model
 from aegis.sources import Source
-from aegis_knowledge.source.hazards import family_of, hazards_in
+from aegis_knowledge.source.hazards import family_of, groups_of, hazards_in
 from aegis_knowledge.source.programs import Program
 
 SPEED = "goal:speed"
@@ -50,12 +50,13 @@ class Target:
 
     @classmethod
     async def read(cls, source: Source, gpu: Gpu, contract: Contract, blobs: BlobReader) -> "Target":
-        program = Program(await source.read(blobs), contract)
+        program = Program(source.target, await source.read(blobs), contract)
         return cls(gpu.arch.removesuffix("a"), tuple(hazards_in(program)), family_of(program))
 
     @property
     def facts(self) -> frozenset[str]:
-        return frozenset((f"on:{self.substrate}", *(f"source:{name}" for name in (self.family, *self.hazards))))
+        names = (self.family, *self.hazards, *groups_of(*self.hazards))
+        return frozenset((f"on:{self.substrate}", *(f"source:{name}" for name in names)))
 
 
 def fault_facts(finding: Finding) -> frozenset[str]:

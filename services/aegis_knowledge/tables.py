@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from aegis.views.database import Schema
 
 # Raise it when a table changes, or what a miner finds.
-REVISION = "0001"
+REVISION = "0002"
 METADATA = sa.MetaData()
 VERSIONS = sa.Table("aegis_lesson_version", sa.MetaData(), sa.Column("version_num", sa.Text))
 

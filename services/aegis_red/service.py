@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 from aegis import findings, sources
 from aegis.cases import MAX_EFFORT, Case, Contract
@@ -113,8 +114,10 @@ async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:
 
 
 def _probes(brief: Briefed) -> list[Case]:
+    """Takes turns, so that no lesson crowds out another."""
     probes = (hint.action for hint in brief.lessons if isinstance(hint.action, Probe))
-    return distinct(case for probe in probes for case in cases_for(probe, brief.contract, brief.gpu))[:MAX_PROBE_CASES]
+    turns = zip_longest(*(cases_for(probe, brief.contract, brief.gpu) for probe in probes))
+    return distinct(case for turn in turns for case in turn if case)[:MAX_PROBE_CASES]
 
 
 async def _scout(campaign: Campaign, contract: Contract, probes: Sequence[Case]) -> tuple[int, list[Outcome]]:

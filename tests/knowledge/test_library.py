@@ -13,7 +13,7 @@ from aegis.store import embedded_store
 from aegis_knowledge.curator import Curator
 from aegis_knowledge.library import MAX_RECALLED, Library
 from knowledge.past import FAULT, FINDING, UNMASKED, Past, by_hand
-from targets import DOUBLE
+from targets import DOUBLE, edited
 
 pytestmark = pytest.mark.anyio
 
@@ -59,6 +59,12 @@ async def recalled(library, *facts):
 async def one(library, words="", **parts):
     (lesson,) = await library.search(Query(words=words, **parts))
     return lesson
+
+
+async def test_a_probe_learnt_from_one_hazard_is_recalled_for_its_group(library, past):
+    await past.check(DOUBLE)
+    await past.check(edited(DOUBLE, ("< n", "<= n")), FINDING)
+    assert await recalled(library, "on:sm_90", "source:lagging-mask", "source:wrong-mask") == [Probe(size="smallest")]
 
 
 async def test_a_heal_teaches_a_probe_and_a_repair_for_its_own_gpu_only(library, past):

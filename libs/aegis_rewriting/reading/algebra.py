@@ -3,8 +3,9 @@
 import ast
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 from aegis.model import sha256
@@ -139,15 +140,25 @@ def opaque(name: str, parts: Iterable[Value], kind: Kind = "operation", rank: in
 
 def farthest(value: Value, numbers: Mapping[str, int], grid: tuple[int, int, int]) -> float:
     """The value in the last lane of the last iteration of the last program. NaN if it depends on data."""
-    return sum(n * math.prod(_farthest(atom, numbers, grid) for atom in atoms) for atoms, n in value.terms)
+
+    @cache  # A value that is used twice on each of n lines has 2**n paths to its arguments.
+    def of_atom(atom: Atom) -> float:
+        return _farthest(atom, of, numbers, grid)
+
+    def of(inner: Value) -> float:
+        return sum(n * math.prod(map(of_atom, atoms)) for atoms, n in inner.terms)
+
+    return of(value)
 
 
-def _farthest(atom: Atom, numbers: Mapping[str, int], grid: tuple[int, int, int]) -> float:
+def _farthest(
+    atom: Atom, of: Callable[[Value], float], numbers: Mapping[str, int], grid: tuple[int, int, int]
+) -> float:
     if atom.kind == "argument":
         return numbers.get(atom.name, math.nan)
     if atom.kind in ("load", "reduced", "block") or any(root.kind == "load" for root in atom.roots):
         return math.nan
-    parts = [farthest(part, numbers, grid) for part in atom.parts]
+    parts = [of(part) for part in atom.parts]
     if not all(map(math.isfinite, parts)):
         return math.nan
     match atom.kind, atom.name, parts:

@@ -9,7 +9,7 @@ from aegis.lessons import Action, Layer, Lesson, Probe, Repair
 from aegis.log import Record, latest
 from aegis.probes import probe_for
 from aegis_knowledge.situations import Sighting, Target, fault_facts
-from aegis_knowledge.source.hazards import HAZARDS
+from aegis_knowledge.source.hazards import GROUPS, HAZARDS, groups_of
 
 _OF_THE_LAUNCH = ("grid-limit", "launch-error", "autotune-trials")
 
@@ -35,7 +35,7 @@ async def mine(records: Sequence[Record], blobs: BlobReader) -> AsyncIterator[Si
                 yield Sighting.at(record, before.facts, healthy=True)
             case AttackFinished(findings=findings):
                 for finding in findings:
-                    probe = probe_for(finding.witness, brief.contract, brief.gpu)
+                    probe = probe_for(finding.witness, attack.terrain(brief.contract), brief.gpu)
                     yield teach(record, finding, _probes(before, finding, probe, suspects))
             case PatchRejected(proposal=proposal) if attack.findings:
                 refused = [rule for rule in proposal.rules if rule not in accepted]
@@ -57,8 +57,12 @@ def _causes(finding: Finding, suspects: Iterable[str]) -> list[str]:
 
 
 def _probes(target: Target, finding: Finding, probe: Probe, suspects: Iterable[str]) -> Iterator[Lesson]:
-    for name in _causes(finding, suspects):
-        yield _lesson(target, finding, f"With {HAZARDS[name].words}, try {probe} first", [f"source:{name}"], probe)
+    causes = _causes(finding, suspects)
+    triggers = {name: HAZARDS[name].words for name in causes} | {
+        name: GROUPS[name].words for name in groups_of(*causes)
+    }
+    for name, words in triggers.items():
+        yield _lesson(target, finding, f"With {words}, try {probe} first", [f"source:{name}"], probe)
 
 
 def _repairs(target: Target, finding: Finding, repair: Repair, suspects: Iterable[str]) -> Iterator[Lesson]:

@@ -1,19 +1,26 @@
-"""A rough reading of a target: which calls its kernels make, and what their arguments depend on."""
+"""A target as its text reads: what it would launch at the far corner of DOMAIN, and what those kernels do."""
 
 import ast
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 
-from aegis import sources
 from aegis.cases import Contract
 from aegis.errors import AegisError
+from aegis_knowledge.source import dry_run
+from aegis_knowledge.source.dry_run import Launch
+from aegis_knowledge.source.shapes import Size, Tensor
+from aegis_rewriting.reading import flow
+from aegis_rewriting.reading.algebra import Atom, Value, farthest
+from aegis_rewriting.reading.modules import Module, Project, argument, parameters
+from aegis_rewriting.reading.trace import MAX_CALL_DEPTH, Access, Trace
 
-# Following names is quadratic in a kernel's size. The largest in the libraries surveyed has a fifth of this.
+# With its helpers written out. Following names is quadratic in this, and the libraries surveyed stay below half of it.
 MAX_KERNEL_NODES = 20_000
-_CONTRACT = ("inputs", "reference", "valid")
-_MASK_POSITIONS = {"load": 1, "store": 2, "atomic": 2}
+MAX_LAUNCHES = 16
 
 
 def name_of(call: ast.Call) -> str:
@@ -24,8 +31,8 @@ def calls(nodes: Iterable[ast.AST], *names: str) -> list[ast.Call]:
     return [node for node in nodes if isinstance(node, ast.Call) and name_of(node) in names]
 
 
-def operations(nodes: Iterable[ast.AST], kind: type[ast.operator]) -> list[ast.BinOp]:
-    return [node for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, kind)]
+def operations(nodes: Iterable[ast.AST], *kinds: type[ast.operator]) -> list[ast.BinOp]:
+    return [node for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, kinds)]
 
 
 def mentions(nodes: Iterable[ast.AST], *words: str) -> bool:
@@ -34,83 +41,124 @@ def mentions(nodes: Iterable[ast.AST], *words: str) -> bool:
     return any(getattr(node, fields.get(type(node), ""), None) in words for node in nodes)
 
 
-def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
-    named = (each.value for each in call.keywords if each.arg == keyword)
-    return call.args[position] if position < len(call.args) else next(named, None)
-
-
-@dataclass(frozen=True)
-class Access:
-    kind: str  # load, store or atomic
-    call: ast.Call
-    pointer: list[ast.AST]  # all that it is computed from
-    mask: list[ast.AST]
-
-
 class Kernel:
-    def __init__(self, function: ast.FunctionDef) -> None:
-        self.nodes = list(ast.walk(function))
-        self._values: dict[str, list[ast.expr]] = defaultdict(list)
-        for node in self.nodes:
-            match node:
-                case ast.Assign(targets=[target, *_], value=value) | ast.For(target=target, iter=value):
-                    self._bind(target, value)
-                case ast.AnnAssign(target=target, value=ast.expr() as value):
-                    self._bind(target, value)
-                case ast.AugAssign(target=ast.Name() as target, op=operator, value=value):
-                    self._bind(target, ast.BinOp(target, operator, value))
+    """One launch of a kernel, with its helpers."""
+
+    def __init__(self, launch: Launch, trace: Trace) -> None:
+        self.launch, self.trace = launch, trace
+        self._homes = {node: function for function in trace.functions for node in ast.walk(function)}
+        self.nodes = list(self._homes)
 
     def behind(self, expression: ast.AST | None) -> list[ast.AST]:
         """The expression and all that its names were ever bound to, up to and including the loads that give data."""
-        found: list[ast.AST] = []
-        pending, followed = [expression] if expression else [], set()
+        found: dict[ast.AST, None] = {}
+        pending = [expression] if expression else []
         while pending:
-            found.append(node := pending.pop())
-            if isinstance(node, ast.Name) and node.id not in followed:
-                followed.add(node.id)
-                pending += self._values.get(node.id, ())
-            elif not calls([node], "load"):
-                pending += ast.iter_child_nodes(node)
-        return found
-
-    @cached_property
-    def accesses(self) -> list[Access]:
-        return [
-            Access(kind, call, self.behind(argument(call, 0, "pointer")), self.behind(argument(call, position, "mask")))
-            for call in self.nodes
-            if isinstance(call, ast.Call) and (position := _MASK_POSITIONS.get(kind := name_of(call).partition("_")[0]))
-        ]
+            if (node := pending.pop()) not in found:
+                found[node] = None
+                pending += self._sources.get(node, () if calls([node], "load") else ast.iter_child_nodes(node))
+        return list(found)
 
     def operands(self, *names: str) -> Iterator[list[ast.AST]]:
         """What stands behind the first argument of each such call."""
         return (self.behind(call.args[0]) for call in calls(self.nodes, *names) if call.args)
 
-    def _bind(self, target: ast.expr, value: ast.expr) -> None:
-        for name in ast.walk(target):
-            if isinstance(name, ast.Name):
-                self._values[name.id].append(value)
+    def value_of(self, node: ast.expr) -> Value:
+        return self.trace.value_of(node, self.trace.functions[self._homes[node]])
+
+    def farthest(self, value: Value) -> float:
+        """NaN if it is not known."""
+        numbers = {name: size.value for name, size in self.launch.arguments.items() if isinstance(size, Size)}
+        x, y, z = (size.value if (size := self.extent(axis)) else 1 for axis in range(3))
+        return farthest(value, numbers, (x, y, z))
+
+    def extent(self, axis: int) -> Size | None:
+        """Of the grid."""
+        return next((size for size in self.launch.grid[axis : axis + 1] if isinstance(size, Size)), None)
+
+    def axis_of(self, program: Atom) -> int:
+        return int(axis) if math.isfinite(axis := self.farthest(program.parts[0])) else 0
+
+    def given(self, value: Value) -> Iterator[object]:
+        """What the launch passes for each argument that the value is computed from."""
+        return (self.launch.arguments.get(atom.name) for atom in value.roots_of("argument"))
+
+    def tensor_of(self, access: Access) -> Tensor | None:
+        own = (self.launch.arguments.get(atom.name) for atom in access.pointer.atoms)
+        blocks = (given for block in access.pointer.roots_of("block") for given in self.given(block.parts[0]))
+        return next((given for given in (*own, *blocks) if isinstance(given, Tensor)), None)
+
+    def is_certain(self, access: Access) -> bool:
+        """No branch stands before it, but for flags that this launch sets. Any other may be what makes it safe."""
+        places = [(access.call, access.scope)]
+        while caller := places[-1][1].caller:
+            places.append(caller)
+        paths = ([call, *scope.module.ancestors(call)] for call, scope in places)
+        branches = ((outer, inner) for path in paths for inner, outer in pairwise(path) if isinstance(outer, ast.If))
+        return all(
+            isinstance(branch.test, ast.Name) and self.farthest(self.value_of(branch.test)) == (inner in branch.body)
+            for branch, inner in branches
+        )
+
+    @cached_property
+    def _sources(self) -> dict[ast.AST, list[ast.expr]]:
+        """For each name that is read, and each call of a helper, the expressions that it may stand for."""
+        bound: dict[tuple[ast.FunctionDef, str], list[ast.expr]] = defaultdict(list)
+        sources: dict[ast.AST, list[ast.expr]] = {}
+        for function in self.trace.functions:
+            for binding in flow.bindings(function):
+                bound[function, binding.name].append(binding.value)
+        for scope in self.trace.scopes.values():
+            if scope.caller and (call := scope.caller[0]) not in sources:
+                returns = (node for node in ast.walk(scope.function) if isinstance(node, ast.Return))
+                sources[call] = [node.value for node in returns if node.value]
+                for position, name in enumerate(parameters(scope.function)):
+                    bound[scope.function, name] += filter(None, [argument(call, name, position)])
+        return sources | {n: bound[home, n.id] for n, home in self._homes.items() if isinstance(n, ast.Name)}
 
 
 class Program:
-    def __init__(self, files: Mapping[str, bytes], contract: Contract) -> None:
+    def __init__(self, target: str, files: Mapping[str, bytes], contract: Contract) -> None:
         self.contract = contract
-        self.kernels: list[Kernel] = []
-        self.host: list[ast.AST] = []  # the wrappers
-        for node in (node for name in sorted(files) for node in _statements(name, files[name])):
-            if isinstance(node, ast.FunctionDef) and any("jit" in ast.unparse(each) for each in node.decorator_list):
-                self.kernels += [Kernel(node)] * (sum(1 for _ in ast.walk(node)) <= MAX_KERNEL_NODES)
-            elif isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in _CONTRACT:
-                self.host += ast.walk(node)
-
-    def accesses(self, *kinds: str) -> list[Access]:
-        return [each for kernel in self.kernels for each in kernel.accesses if not kinds or each.kind in kinds]
+        self._project = Project(target, files)
+        self._modules: dict[str, Module | None] = {}
+        for name in sorted(name for name in files if name.endswith(".py")):
+            with suppress(AegisError):  # A module that the target names, and may never import.
+                self._modules[name] = self._project.module(name)
+        self.target = self._modules.get(target)
+        self._jitted = [
+            Launch(module, node)
+            for module in filter(None, self._modules.values())
+            for node in module.tree.body
+            if isinstance(node, ast.FunctionDef) and dry_run.is_jit(node)
+        ]
 
     def uses(self, *names: str) -> bool:
-        return any(calls(kernel.nodes, *names) for kernel in self.kernels)
+        return any(calls(ast.walk(each.kernel), *names) for each in self._jitted)
 
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        """As launched at the largest sizes and at ragged ones. If no launch can be followed, with nothing known."""
+        found = [launch for short in (0, 1) for launch in self._launches(short)]
+        launches = found or self._jitted[:MAX_LAUNCHES]
+        traces = {
+            kernel: Trace(self._project, module, kernel)
+            for module, kernel in dict.fromkeys((launch.module, launch.kernel) for launch in launches)
+            if self._weight(module, kernel) <= MAX_KERNEL_NODES
+        }
+        return [Kernel(launch, traces[launch.kernel]) for launch in launches if launch.kernel in traces]
 
-def _statements(name: str, data: bytes) -> list[ast.stmt]:
-    try:
-        return sources.parse(name, data).body if name.endswith(".py") else []
-    except AegisError:  # A module that the target names, and may never import.
-        return []
+    def _launches(self, short: int) -> list[Launch]:
+        """With each size this many points short of its largest."""
+        sizes = {axis.name: axis.sizes[max(len(axis.sizes) - 1 - short, 0)] for axis in self.contract.size_axes}
+        return dry_run.launches(self._project, self.target, self.contract, sizes)[:MAX_LAUNCHES] if self.target else []
+
+    def _weight(self, module: Module, function: ast.FunctionDef, depth: int = 0) -> int:
+        """Its nodes and those of each helper that it calls, counted no further than the limit."""
+        weight = 0
+        for node in ast.walk(function) if depth <= MAX_CALL_DEPTH else ():
+            helper = self._project.definition(module, node.func) if isinstance(node, ast.Call) else None
+            weight += 1 + (self._weight(*helper, depth + 1) if helper else 0)
+            if weight > MAX_KERNEL_NODES:
+                break
+        return weight
