@@ -18,6 +18,8 @@ LEAST_USUAL_TILE = 16
 # One that is mostly padding, and one that is more than most tiles.
 TILES_AMID_OTHERS = (4, 128)
 HUGE_VOLUME = 2**28
+# A tensor often holds two elements for each unit of volume, as with a gate beside its input.
+WRAPS = (2**30, 2**31)
 _STRIDED = ("transposed", "sliced")
 
 
@@ -74,6 +76,21 @@ def _sizes(probe: Probe, contract: Contract, gpu: Gpu) -> Iterator[Mapping[str, 
                 yield from ({full.name: full.sizes[-1], **past} for past in rest)
         case "largest":
             yield {axis.name: axis.sizes[-1] for axis in axes}
+            yield from _where_offsets_wrap(axes) if axes else ()
+
+
+def _where_offsets_wrap(axes: Sequence[Axis]) -> Iterator[dict[str, int]]:
+    """Where such a fault shrinks to: the longest axis just long enough, and the others at their largest.
+
+    The offset that wraps may be the last element's, or that of the last step along any one axis.
+    """
+    longest = max(axes, key=lambda axis: axis.sizes[-1])
+    others = {axis.name: axis.sizes[-1] for axis in axes if axis is not longest}
+    step = volume(others)
+    for wrap in WRAPS:
+        sizes = [wrap // step + 1, -(-wrap // step) + 1]
+        sizes += [-(-wrap // (step // top * (top - 1))) for top in others.values() if top > 1]
+        yield from (others | {longest.name: longest.ceil(size)} for size in sizes)
 
 
 def _each_past(marks: Sequence[int], axes: Sequence[Axis]) -> Iterator[dict[str, int]]:

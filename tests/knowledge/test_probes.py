@@ -42,6 +42,12 @@ def test_a_probe_reaches_faults_that_need_a_second_size_another_dtype_or_another
     assert "n=3, sliced" in tried(CONTRACT, size="smallest", layout="transposed")
 
 
+def test_the_largest_probe_holds_the_first_sizes_whose_offsets_wrap():
+    cases = tried(spanning(shards=32, n=2**27), size="largest")
+    assert {"shards=32, n=67108865", "shards=32, n=69273667", "shards=32, n=134217728"} <= {*cases}
+    assert 31 * 69273666 < 2**31 <= 31 * 69273667
+
+
 def test_a_probe_never_leaves_the_contract():
     assert tried(CONTRACT.model_copy(update={"arguments": ()}), size="smallest", layout="sliced") == []
     assert tried(CONTRACT, size="past-the-grid") == []
