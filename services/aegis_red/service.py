@@ -49,10 +49,11 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     cases = distinct([*witnesses, *plan(terrain, brief.gpu, request.seed)])
     if request.mode == "tune":  # A fault at these would otherwise be blamed on every variant.
         cases = distinct([*cases, *timed_cases(contract, brief.gpu), *thin_cases(contract, brief.gpu)])
+    planned = list(first)  # Without the probes: a lesson has no say in which cases are run whole.
     if runnable := brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
-        await campaign.attack(f"attacking with {len(cases)} cases", cases)
+        planned += await campaign.attack(f"attacking with {len(cases)} cases", cases)
     if not any(outcome.symptoms for outcome in campaign.attacks):
-        await campaign.revisit("running costly cases whole", "costly case", deepen(terrain, campaign.attacks))
+        await campaign.revisit("running costly cases whole", "costly case", deepen(terrain, planned))
     proofs = None
     if not any(o.symptoms for o in campaign.attacks) and any(o.passed and o.launches for o in campaign.attacks):
         proved = await prove(run, campaign.attacks)

@@ -9,13 +9,15 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from aegis.events import Briefed, JobRequested, PatchVerified
+from aegis.events import AttackFinished, Briefed, JobRequested, PatchVerified
+from aegis.jobs import Executed
 from aegis.lessons import Repair
 from aegis.store import embedded_store
 from aegis_blue.rules import RULES
 from aegis_cli.main import app
 from aegis_fleet.captures import save_capture
 from aegis_knowledge import files
+from aegis_red import service as red
 from commands import aegis
 from fleet.trees import Tree
 from knowledge.past import Past, by_hand
@@ -62,6 +64,15 @@ def test_one_heal_shortens_another_and_leaks_nothing(run, tmp_path, home):
 
     assert len(aegis("lessons", "export", tmp_path / "out", "--verified").lines[0]["lessons"]) == 2
     assert SECRET[8:].lower().encode() not in stored(tmp_path / "out", *home.glob("lessons.*")).lower()
+
+
+def test_a_probe_that_passes_has_no_say_in_which_costly_cases_run_whole(run, tmp_path, monkeypatch):
+    weighed = []
+    monkeypatch.setattr(red, "_probes", lambda brief: [brief.contract.everyday().but(seed=77)])
+    monkeypatch.setattr(red, "deepen", lambda _, outcomes: weighed.extend(outcomes) or [])
+    checked = run("check", double(tmp_path, SMALL))
+    attacks = Executed.model_validate_json(checked.blob(checked.event(AttackFinished).outcomes)).outcomes
+    assert [outcome.case.seed for outcome in attacks if outcome not in weighed] == [77]
 
 
 def test_a_remedy_written_by_hand_is_scrubbed_and_recalled_on_its_fabric(tmp_path, home):
