@@ -47,8 +47,8 @@ class Healed:
         return self.report["verdict"], sorted(finding["id"] for finding in self.report["findings"])
 
 
-def heal(target: Path, home: Path) -> Healed:
-    command = [sys.executable, "-m", "aegis_cli", "heal", str(target), "--json", "--device", "cpu", "--out", str(home)]
+def heal(target: Path, home: Path, verb: str = "heal") -> Healed:
+    command = [sys.executable, "-m", "aegis_cli", verb, str(target), "--json", "--device", "cpu", "--out", str(home)]
     done = subprocess.run(command, env=os.environ | {"AEGIS_HOME": str(home)}, capture_output=True, check=False)
     if not done.stdout:
         sys.exit(f"{target}: {done.stderr.decode()}")
