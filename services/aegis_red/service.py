@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 from aegis import dissecting, findings, sources
 from aegis.cases import MAX_EFFORT, Case, Contract
@@ -48,10 +49,11 @@ async def attack(provider: Provider | None, run: Run, brief: Briefed) -> AttackF
     cases = distinct([*witnesses, *plan(terrain, brief.gpu, request.seed)])
     if request.mode == "tune":  # A fault at these would otherwise be blamed on every variant.
         cases = distinct([*cases, *timed_cases(contract, brief.gpu), *thin_cases(contract, brief.gpu)])
+    planned = list(first)  # Without the probes: a lesson has no say in which cases are run whole.
     if runnable := brief.device == "cuda" or any(outcome.status != "skipped" for outcome in first):
-        await campaign.attack(f"attacking with {len(cases)} cases", cases)
+        planned += await campaign.attack(f"attacking with {len(cases)} cases", cases)
     if not any(outcome.symptoms for outcome in campaign.attacks):
-        await campaign.revisit("running costly cases whole", "costly case", deepen(terrain, campaign.attacks))
+        await campaign.revisit("running costly cases whole", "costly case", deepen(terrain, planned))
     proofs = None
     if not any(o.symptoms for o in campaign.attacks) and any(o.passed and o.launches for o in campaign.attacks):
         proved = await prove(run, campaign.attacks)
@@ -116,8 +118,10 @@ async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:
 
 
 def _probes(brief: Briefed) -> list[Case]:
+    """Takes turns, so that no lesson crowds out another."""
     probes = (hint.action for hint in brief.lessons if isinstance(hint.action, Probe))
-    return distinct(case for probe in probes for case in cases_for(probe, brief.contract, brief.gpu))[:MAX_PROBE_CASES]
+    turns = zip_longest(*(cases_for(probe, brief.contract, brief.gpu) for probe in probes))
+    return distinct(case for turn in turns for case in turn if case)[:MAX_PROBE_CASES]
 
 
 async def _scout(campaign: Campaign, contract: Contract, probes: Sequence[Case]) -> tuple[int, list[Outcome]]:
