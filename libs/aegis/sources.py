@@ -17,6 +17,7 @@ from pydantic import Field, field_validator, model_validator
 from aegis import cuda_sources, pairs
 from aegis.blobs import BlobReader, Blobs
 from aegis.errors import BadInput
+from aegis.files import read_limited
 from aegis.limits import MAX_FILE_BYTES, MAX_FILES
 from aegis.model import Digest, Model, sha256
 
@@ -188,16 +189,7 @@ def diff(before: Mapping[str, bytes], after: Mapping[str, bytes], placement: Pla
 
 
 def _read(path: Path) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
-            raise BadInput(f"{path} is not a regular file.")
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise BadInput(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, the limit for a source file.")
-    return data
+    return read_limited(path, MAX_FILE_BYTES, "a source file")
 
 
 def _imported(tree: ast.Module) -> Iterator[str]:
