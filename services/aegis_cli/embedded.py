@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
-from aegis.events import CancelRequested, RunEnded, RunRequested, StepFailed
+from aegis.events import RunRequested
 from aegis.locks import exclusive
-from aegis.log import Record, latest
+from aegis.log import Record
 from aegis.log.ids import new_run_id
 from aegis.runtime import Service
 from aegis.runtime.driver import Driver
@@ -14,6 +13,7 @@ from aegis.settings import Settings
 from aegis.store import Store
 from aegis.submission import Submission
 from aegis_attestor.service import Attestor
+from aegis_cli.endings import lock_of
 from aegis_knowledge import service as knowledge
 from aegis_knowledge.library import Library
 from aegis_models import Provider
@@ -80,22 +80,3 @@ class Embedded:
             if stack.enter_context(exclusive(lock_of(self._settings, run), wait=False)):
                 break
         return run
-
-
-async def close_if_abandoned(store: Store, settings: Settings, run: str) -> None:
-    """Ends a cancelled or failed run that no live process holds. One that does ends it itself."""
-    if (request := latest(await store.log.read(run), RunRequested)) is None:
-        from aegis_cli.journals import seal  # Only the fleet's runs need its code.
-
-        await seal(store, settings, run)
-        return
-    with exclusive(lock_of(settings, run), wait=False) as held:
-        if held:
-            handlers = Attestor(settings).service().handlers
-            closer = Service("attestor", {kind: handlers[kind] for kind in (CancelRequested, StepFailed, RunEnded)})
-            await Driver(store.log, store.blobs, [closer], lambda _: None).drive(run, request)
-            lock_of(settings, run).unlink(missing_ok=True)
-
-
-def lock_of(settings: Settings, run: str) -> Path:
-    return settings.home / "locks" / run

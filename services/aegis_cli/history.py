@@ -50,7 +50,7 @@ async def cancel_run(settings: Settings, server: str | None, prefix: str, *, as_
         run = await find_run(backend, prefix)
         cancelled = await backend.cancel(run)
     if cancelled and server is None and not settings.nats_url:
-        from aegis_cli.embedded import close_if_abandoned
+        from aegis_cli.endings import close_if_abandoned
 
         async with open_store(settings) as store:
             await close_if_abandoned(store, settings, run)

@@ -15,7 +15,8 @@ from aegis.runtime.handling import failure
 from aegis.settings import Settings
 from aegis.store import Store
 from aegis.submission import Submission
-from aegis_cli.embedded import Embedded, close_if_abandoned, lock_of
+from aegis_cli.embedded import Embedded
+from aegis_cli.endings import close_if_abandoned, lock_of
 from aegis_gateway.desk import Desk
 from aegis_sandbox.jail import ForkServer
 from aegis_sandbox.start import start_server

@@ -25,7 +25,7 @@ _STYLES = {"canonical": "bold green", "verified": "green", "review": "yellow", "
 
 @asynccontextmanager
 async def open_curator(settings: Settings) -> AsyncIterator[Curator]:
-    from aegis_cli.journals import seal
+    from aegis_cli.endings import seal
 
     async with open_store(settings) as store:
         with closing(Library(store, settings)) as library:

@@ -21,7 +21,7 @@ from aegis.store import Store, open_store
 from aegis.submission import check_options
 from aegis_attestor.keys import Keyring
 from aegis_cli import terminal
-from aegis_cli.journals import seal
+from aegis_cli.endings import seal
 from aegis_cli.runs import INTERRUPTED
 from aegis_cli.tuning_rendering import render_tuning
 from aegis_evolver.search.plot import plot

@@ -20,7 +20,7 @@ from aegis.log.sqlite import SqliteLog
 from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis_attestor.keys import signing_key
-from aegis_cli.embedded import close_if_abandoned
+from aegis_cli.endings import close_if_abandoned
 from local import Nats
 from servers import aegis, flip, unpack
 
