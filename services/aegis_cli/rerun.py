@@ -52,7 +52,7 @@ def rerun(bundle: Bundle, settings: Settings, budget_seconds: float) -> Rerun:
     with start_server(settings.home, want_gpu=want_gpu, allow_unisolated=settings.no_isolation) as server:
         survey = asyncio.run(Sandbox(server, settings).survey(look_for_gpu=want_gpu))
         found.not_repeated += _other_versions(heal.environment, survey)
-        memory, deadline = settings.worker_memory_mib * 2**20, time.monotonic() + budget_seconds
+        deadline = time.monotonic() + budget_seconds
         blobs = {sha256(data): data for data in (*bundle.original.values(), *bundle.patched.values())}
         try:
             installed = {name: _installed_here(name, bundle, found) for name in heal.libraries}
@@ -60,7 +60,7 @@ def rerun(bundle: Bundle, settings: Settings, budget_seconds: float) -> Rerun:
                 Source(target=heal.target, files={name: sha256(files[name]) for name in files}, installed=installed)
                 for files in (bundle.original, bundle.patched)
             )
-            jail = Jail(server, gpu, settings.step_seconds, memory, deadline)
+            jail = Jail.of(server, gpu, settings, deadline)
             with closing(Workshop(jail, "rerun", original, blobs)) as workshop:
                 _Repetition(bundle, workshop, patched, survey.capability == gpu.capability, found).run()
         except (BadInput, CannotCheck) as error:

@@ -1,7 +1,6 @@
 """`reproduce`, which reproducers call. It is the whole of Aegis's public Python API."""
 
 import atexit
-import math
 import os
 import secrets
 import sys
@@ -84,7 +83,7 @@ def open_workshop(
         raise BadInput(f"`import_from` names {missing[0]}, which is not a folder.")
     folders = tuple(str(folder.resolve()) for folder in import_from)
     server = warm_server(settings.home, device == "cuda", settings.no_isolation, folders)
-    jail = Jail(server, gpu_for(arch), settings.step_seconds, settings.worker_memory_mib * 2**20, math.inf)
+    jail = Jail.of(server, gpu_for(arch), settings)
     return Workshop(jail, secrets.token_hex(6), source, {sha256(data): data for data in files.values()})
 
 

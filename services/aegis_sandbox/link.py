@@ -1,13 +1,15 @@
 """The supervisor's end of one worker. A worker that dies, hangs or talks nonsense is replaced."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from aegis.hardware import Gpu
 from aegis.observations import OUT_OF_TIME, Device
+from aegis.settings import Settings
 from aegis.sources import Installed
 from aegis_sandbox import wire
 from aegis_sandbox.jail import Exit, ForkServer, Limits, Worker
@@ -44,6 +46,10 @@ class Jail:
     deadline: float  # the run's, on the monotonic clock
     device: Device = "cpu"  # the best that the run may use
     gpu_lock: Path | None = None  # held while timing, by all that share the GPU
+
+    @classmethod
+    def of(cls, server: ForkServer, gpu: Gpu, settings: Settings, deadline: float = math.inf) -> Self:
+        return cls(server, gpu, settings.step_seconds, settings.worker_memory_mib * 2**20, deadline)
 
 
 class Link:

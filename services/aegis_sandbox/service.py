@@ -134,8 +134,7 @@ class Sandbox:
             workshop = idle.pop()
         else:
             gpu = job.gpu if isinstance(job, Describe) else run.latest(Briefed).gpu
-            memory = self.settings.worker_memory_mib * 2**20
-            jail = Jail(self.server, gpu, self.settings.step_seconds, memory, run.deadline)
+            jail = Jail.of(self.server, gpu, self.settings, run.deadline)
             jail.gpu_lock = self.settings.gpu_lock or self.settings.home / "locks" / "gpu"
             workshop = Workshop(jail, run.id, run.latest(RunRequested).source, {})
         workshop.jail.deadline = run.deadline

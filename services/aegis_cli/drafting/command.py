@@ -1,7 +1,6 @@
 """Finds the function, has the sandbox try each guess at its inputs, and writes the best draft."""
 
 import json
-import math
 import secrets
 from collections.abc import Iterable
 from contextlib import closing
@@ -69,7 +68,7 @@ def make_draft(request: Request, server: ForkServer, settings: Settings) -> Draf
     imports = [name.imported(taken) for name in (request.function, request.reference) if name]
     stub = "".join(f"{statement}\n" for statement, _ in imports) + f"function = {imports[0][1]}\n"
     files, scratch = sources.gather(request.out, stub.encode()), secrets.token_hex(6)
-    jail = Jail(server, gpu_for(ARCH), settings.step_seconds, settings.worker_memory_mib * 2**20, math.inf)
+    jail = Jail.of(server, gpu_for(ARCH), settings)
     try:
         with closing(Link(jail, "reader", request.out.name, files, scratch)) as link:
             function = link.ask("reading the function", Inspect(), Inspected)[0]
