@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from aegis_sandbox.adapter.deeds import Deeds
-from aegis_sandbox.adapter.modes import Mode, map_tensors, mutated, on_meta, tensors_in
+from aegis_sandbox.adapter.modes import BUILT_IN_NAMESPACES, Mode, map_tensors, mutated, on_meta, tensors_in
 from aegis_sandbox.adapter.stand_in import OnCuda
 from aegis_sandbox.monitor.guards import MAP_NORESERVE
 from aegis_sandbox.monitor.memory import Memory
@@ -16,7 +16,6 @@ from aegis_sandbox.monitor.regions import Region
 from aegis_sandbox.monitor.signals import TooCostly, Unaddressable, Unsupported
 
 aten = torch.ops.aten
-_BUILT_IN = ("aten", "prim", "prims", "profiler")
 _EMPTY = {aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, aten.new_empty, aten.new_empty_strided}
 _SIZED = {aten.empty, aten.empty_strided, aten.new_empty, aten.zeros, aten.new_zeros, aten.ones, aten.full}
 # Integers steer addresses, so they stay real for longer than other data does.
@@ -45,6 +44,12 @@ def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
 
 
+def hollow_bytes(size: int) -> torch.Tensor:
+    """An address range, which takes no memory until it is touched."""
+    pages = mmap.mmap(-1, size, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+    return torch.frombuffer(pages, dtype=torch.uint8)
+
+
 class _HostMode(Mode):
     """Follows a wrapper into its `torch.library` operators, where many libraries keep their launches."""
 
@@ -54,7 +59,7 @@ class _HostMode(Mode):
             # Inside an operator, or in inference mode, `contiguous` and its like arrive whole.
             with self:
                 return func.decompose(*args, **(kwargs or {}))
-        if func.namespace in _BUILT_IN:
+        if func.namespace in BUILT_IN_NAMESPACES:
             return self.run(func, args, kwargs or {})
         backend = keys.CUDA if func.has_kernel_for_dispatch_key(keys.CUDA) else keys.CPU
         with self, torch._C._EnableTorchFunction(), OnCuda():
@@ -141,8 +146,7 @@ class Hollowing(_HostMode):
             raise Unaddressable
         if not size:
             return torch.empty(shell.shape, dtype=shell.dtype)
-        pages = mmap.mmap(-1, size, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
-        storage = torch.frombuffer(pages, dtype=torch.uint8).untyped_storage()
+        storage = hollow_bytes(size).untyped_storage()
         tensor = torch.empty(0, dtype=shell.dtype).set_(storage, shell.storage_offset(), shell.shape, shell.stride())
         region_of(self._memory, tensor).guessed = True
         self.largest = max(self.largest, size // shell.element_size())

@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
-from aegis_sandbox.adapter.modes import _without_dynamo
+from aegis_sandbox.adapter.modes import without_dynamo
 
 
 def undispatched() -> AbstractContextManager[Any]:
@@ -30,5 +30,5 @@ class _StayOnMeta(TorchFunctionMode):
 @contextmanager
 def on_meta_device() -> Iterator[None]:
     """Tensors have shapes and no data, whichever device the code asks for."""
-    with undispatched(), _without_dynamo(), _StayOnMeta(), torch.device("meta"):
+    with undispatched(), without_dynamo(), _StayOnMeta(), torch.device("meta"):
         yield

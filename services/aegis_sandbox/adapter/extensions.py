@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 
 import torch
 
+from aegis_sandbox.adapter.modes import BUILT_IN_NAMESPACES
 from aegis_sandbox.monitor.signals import NeedsGpu
 
 # Takes the function's name, its arguments, and what would call it.
 Launcher = Callable[[str, Sequence[Any], Callable[[], Any]], Any]
 
-_BUILT_IN = ("aten", "prim", "prims", "profiler")
 _NOT_THE_USERS = re.compile(r"-packages/(torch|triton|nvidia|cuda)/|^/usr/local/(cuda|nvidia)|/libcuda")
 _PYTHON_BODIES = ("", "CPU", "CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
@@ -111,7 +111,7 @@ def _watch_operators(launch: Launcher) -> None:
 
 def _is_compiled(operator: str) -> bool:
     namespace, _, name = operator.partition("::")
-    if namespace in _BUILT_IN:
+    if namespace in BUILT_IN_NAMESPACES:
         return False
     registered = (entry.split("/") for entry in torch.library._impls if entry.startswith(f"{namespace}/{name}"))
     return not any(overload.partition(".")[0] == name and key in _PYTHON_BODIES for _, overload, key in registered)

@@ -10,6 +10,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+BUILT_IN_NAMESPACES = ("aten", "prim", "prims", "profiler")
+
 
 class Mode(TorchDispatchMode):
     """Sees every operator, in the backward pass too."""
@@ -42,9 +44,13 @@ def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return tree_map_only(torch.Tensor, function, tree)
 
 
+def by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
+
+
 def mutated(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
     """The tensors that an operator writes in place."""
-    given = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
+    given = by_name(op, args, kwargs)
     written = (a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write)
     return tensors_in([given.get(name) for name in written])
 
@@ -58,12 +64,12 @@ def on_meta(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     args, kwargs = map_tensors(shell, (args, kwargs))
     if any(argument.name == "device" and argument.kwarg_only for argument in op._schema.arguments):
         kwargs = kwargs | {"device": "meta"}
-    with _without_dynamo():
+    with without_dynamo():
         return op(*args, **kwargs)
 
 
 @contextmanager
-def _without_dynamo() -> Iterator[None]:
+def without_dynamo() -> Iterator[None]:
     # Meta kernels import dynamo, which takes seconds, only to tell it to leave them alone.
     if "torch._dynamo" in sys.modules:
         yield

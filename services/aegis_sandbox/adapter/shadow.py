@@ -1,7 +1,6 @@
 """Checks a launch by running it on the interpreter, on copies of its tensors. The originals are only read."""
 
 import copy
-import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from aegis.cases import Case
 from aegis.hardware import gpu_for
 from aegis.observations import Program, Symptom
 from aegis_sandbox.adapter import compiler, stock
-from aegis_sandbox.adapter.allocations import region_of, storage_bytes
+from aegis_sandbox.adapter.allocations import hollow_bytes, region_of, storage_bytes
 from aegis_sandbox.adapter.compiler import Depth, Product, Specialisation
 from aegis_sandbox.adapter.cpu import Interpreter
 from aegis_sandbox.adapter.interpreter.builder import Builder
@@ -21,7 +20,6 @@ from aegis_sandbox.adapter.interpreter.language import Language
 from aegis_sandbox.adapter.interpreter.tracing import TracingBuilder
 from aegis_sandbox.adapter.launches import Call, tensor_in
 from aegis_sandbox.adapter.modes import unobserved
-from aegis_sandbox.monitor.guards import MAP_NORESERVE
 from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 
@@ -77,8 +75,7 @@ class _Copies:
                 self._allowance -= size
                 copied = storage_bytes(tensor).to("cpu", copy=True)
             elif self._memory.sampled:
-                pages = mmap.mmap(-1, size, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
-                copied = torch.frombuffer(pages, dtype=torch.uint8)
+                copied = hollow_bytes(size)
                 region_of(self._memory, copied).guessed = True
             else:
                 raise TooCostly

@@ -46,10 +46,6 @@ def compilable(function: Any) -> Any:
     return JITFunction(function.fn, **function.kwargs) if isinstance(function, InterpretedFunction) else function
 
 
-def is_jit(value: Any) -> bool:
-    return isinstance(value, InterpretedFunction | JITFunction)
-
-
 @contextmanager
 def _changed(changes: list[_Change]) -> Iterator[None]:
     def apply(each: list[_Change]) -> None:

@@ -24,8 +24,8 @@ def read(target: Target, make_inputs: Callable[[Dims], dict[str, Any]]) -> Contr
         given = make_inputs({axis.name: axis.default for axis in axes})
         tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
         floats = [name for name, tensor in tensors.items() if tensor.is_floating_point()]
-        layouts = _per_argument(target, "LAYOUTS", LAYOUTS, list(given))
-        values = _per_argument(target, "VALUES", VALUES, list(given))
+        layouts = per_argument(target, "LAYOUTS", LAYOUTS, list(given))
+        values = per_argument(target, "VALUES", VALUES, list(given))
         arguments = [
             Argument(name=name, layouts=layouts[name] * (tensor.ndim > 0), values=values[name] * (name in floats))
             for name, tensor in tensors.items()
@@ -92,7 +92,7 @@ def _chosen(option: str, value: Any, allowed: Sequence[T]) -> tuple[T, ...]:
     return tuple(choice for choice in allowed if choice in items)
 
 
-def _per_argument(target: Target, option: str, allowed: tuple[T, ...], names: list[str]) -> dict[str, tuple[T, ...]]:
+def per_argument(target: Target, option: str, allowed: tuple[T, ...], names: list[str]) -> dict[str, tuple[T, ...]]:
     value = getattr(target.module, option, allowed)
     given = value if isinstance(value, dict) else dict.fromkeys(names, value)
     _chosen(option, list(given), names)

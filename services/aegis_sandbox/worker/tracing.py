@@ -21,7 +21,7 @@ from aegis_sandbox.adapter.symbolic.numbers import wrap
 from aegis_sandbox.adapter.symbolic.operators import ghost_of
 from aegis_sandbox.adapter.symbolic.path import PATH
 from aegis_sandbox.worker import failures
-from aegis_sandbox.worker.contract import _per_argument
+from aegis_sandbox.worker.contract import per_argument
 from aegis_sandbox.worker.invoke import invoke
 from aegis_sandbox.worker.target import Target
 
@@ -132,7 +132,7 @@ def _in_any_layouts(target: Target, contract: Contract, given: Mapping[str, Any]
     laid = {name: ghost_of(v) if isinstance(v, torch.Tensor) else v for name, v in given.items()}
     storages = {name: value.place.storage for name, value in laid.items() if isinstance(value, ghosts.Ghost)}
     # The contract lists the tensors of the everyday case. An optional one, such as a bias, has its layouts too.
-    allowed = _per_argument(target, "LAYOUTS", LAYOUTS, list(given))
+    allowed = per_argument(target, "LAYOUTS", LAYOUTS, list(given))
     allowed |= {argument.name: argument.layouts for argument in contract.arguments if argument.layouts}
     for name, own in storages.items():
         aliases = {other for other, storage in storages.items() if storage is own}

@@ -8,7 +8,7 @@ import torch
 
 from aegis_prover.terms import FALSE, TRUE, Int, every, lift, maximum
 from aegis_prover.traces import Filled, Frame, Span
-from aegis_sandbox.adapter.modes import map_tensors, mutated, tensors_in, unobserved
+from aegis_sandbox.adapter.modes import by_name, map_tensors, mutated, tensors_in, unobserved
 from aegis_sandbox.adapter.symbolic import ghosts
 from aegis_sandbox.adapter.symbolic.ghosts import Ghost, allocate, left_blank, note_read
 from aegis_sandbox.adapter.symbolic.numbers import Real, is_row_major, is_symbolic, term_of, wrap
@@ -38,7 +38,7 @@ def follow(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return [Ghost(p, args[0].dtype) for p in places] if isinstance(places, list) else Ghost(places, args[0].dtype)
     if written := mutated(op, args, kwargs):
         return _in_place(op, name, written, args, kwargs)
-    given = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
+    given = by_name(op, args, kwargs)
     if (kind := name.removeprefix("new_").removesuffix("_like")) in _FILLED:
         return _factory(op, kind, given)
     for tensor in tensors_in((args, kwargs)):
