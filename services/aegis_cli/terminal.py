@@ -36,6 +36,10 @@ def text(words: str, style: str = "") -> Text:
     return Text(words.replace("\r\n", "\n").translate(_CONTROLS), style)
 
 
+def field(name: str, value: str | Text) -> Text:
+    return Text.assemble((f"  {name:<11}", "dim"), text(value) if isinstance(value, str) else value)
+
+
 def show(renderable: RenderableType) -> None:
     Console(highlight=False).print(renderable, soft_wrap=isinstance(renderable, Text))
 
