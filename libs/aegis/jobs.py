@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from aegis.blobs import BlobReader
 from aegis.cases import Case, Contract
 from aegis.closeups import Closeup, Subject
 from aegis.hardware import Gpu
@@ -218,6 +219,11 @@ Answer = (
 
 def read_job(data: bytes) -> Job:
     return _adapter().validate_json(data)
+
+
+async def read_outcomes(blobs: BlobReader, digest: str) -> tuple[Outcome, ...]:
+    """Of a stored `Executed`."""
+    return Executed.model_validate_json(await blobs.get(digest)).outcomes
 
 
 def sources_of(job: Job) -> list[Source]:

@@ -20,7 +20,7 @@ from aegis.events import (
     PatchRejected,
     RunRequested,
 )
-from aegis.jobs import Executed
+from aegis.jobs import read_outcomes
 from aegis.runtime import Run, Service
 from aegis.sources import Source
 from aegis_blue import model_turns, reasons, rules, speed
@@ -63,7 +63,7 @@ async def _by_rules(run: Run, rejections: Sequence[PatchRejected]) -> PatchPropo
 
     later = (finding for rejection in rejections for finding in rejection.findings)
     witnesses = [finding.witness for finding in (*attack.findings, *later)]
-    attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes
+    attacks = await read_outcomes(run.blobs, attack.outcomes)
     original = await baseline(bench, Draft(await source.read(run.blobs)), panel.choose(witnesses, attacks))
     if not original.failures:
         return Handover(reason=reasons.unseen(attack.findings[0]), source=source)

@@ -1,7 +1,7 @@
 """A target often only calls a kernel, whose source is in an installed library."""
 
 from aegis.events import AttackFinished, Briefed
-from aegis.jobs import Execute, Executed, Fetch, Fetched
+from aegis.jobs import Execute, Executed, Fetch, Fetched, read_outcomes
 from aegis.runtime import Run
 from aegis.sources import Source
 from aegis.variants import timed_cases
@@ -16,7 +16,7 @@ async def with_libraries(run: Run, source: Source, attack: AttackFinished) -> So
     """The source, with the library files that its launches go through."""
     brief, asked = run.latest(Briefed), set[str]()
     cases = tuple(timed_cases(brief.contract, brief.gpu))
-    attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes
+    attacks = await read_outcomes(run.blobs, attack.outcomes)
     outcomes = tuple(outcome for outcome in attacks if outcome.launches and outcome.device == "cpu")
     for number in range(MAX_FETCHES):
         project = Project(source.target, await source.read(run.blobs))

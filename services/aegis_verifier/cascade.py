@@ -9,7 +9,7 @@ from aegis.cases import Case
 from aegis.coverage import coverage
 from aegis.events import AttackFinished, Briefed, RunRequested, Stage, VariantChecked, VariantProposed
 from aegis.inspection import Build
-from aegis.jobs import Executed, Weigh, Weighed
+from aegis.jobs import Weigh, Weighed, read_outcomes
 from aegis.observations import Launch, Outcome
 from aegis.runtime import Run
 from aegis.sampling import distinct, extremes
@@ -47,7 +47,7 @@ async def _check(run: Run, variant: VariantProposed) -> VariantChecked:
     brief, attack = run.latest(Briefed), run.latest(AttackFinished)
     original = variant.source.unpatched(run.latest(RunRequested).source)
     before, after = await original.read(run.blobs), await variant.source.read(run.blobs)
-    attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes
+    attacks = await read_outcomes(run.blobs, attack.outcomes)
     everyday = (terrain := attack.terrain(brief.contract)).everyday()
     if sources_of(run)[variant.trial] != variant.source:
         raise Refusal("parse", f"trial {variant.trial} was another source")

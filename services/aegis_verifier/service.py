@@ -22,7 +22,7 @@ from aegis.events import (
     TimingRequested,
     VariantProposed,
 )
-from aegis.jobs import Executed
+from aegis.jobs import Executed, read_outcomes
 from aegis.proving import prove
 from aegis.runtime import Handler, Run, Service
 from aegis.sampling import distinct
@@ -80,7 +80,7 @@ async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:
     if objection := syntax.objection(original.target, before, after):
         raise Refusal("parse", objection)
 
-    attacks = Executed.model_validate_json(await run.blobs.get(attack.outcomes)).outcomes
+    attacks = await read_outcomes(run.blobs, attack.outcomes)
     gate, terrain = Gate(run, brief, proposal.source, before, attacks), attack.terrain(brief.contract)
     await trust.challenge(run, terrain.everyday(), attacks)
     witnesses = [finding.witness for finding in attack.findings]

@@ -10,7 +10,7 @@ from typing import Self
 from aegis.blobs import BlobReader, write_atomically
 from aegis.errors import AegisError, BadInput
 from aegis.events import AttackFinished, Briefed
-from aegis.jobs import Executed
+from aegis.jobs import read_outcomes
 from aegis.log import Record, latest
 from aegis.report import Report
 from aegis.summaries import plural
@@ -60,7 +60,7 @@ class Ledger:
             return report
         if report.verdict == "healed":  # A baseline is about the original source, and these were the patch's.
             report = report.model_copy(update={"doubts": attack.coverage.doubts})
-        outcomes = Executed.model_validate_json(await blobs.get(attack.outcomes)).outcomes
+        outcomes = await read_outcomes(blobs, attack.outcomes)
         seen, entries = survey(attack.findings, outcomes, brief.contract.everyday()), self._baseline.entries_of(target)
         if self._options.update_baseline and (doubts := acceptance.doubts_of(report, seen)):
             terminal.complain(f"{target}: the baseline keeps what it had, since the check is incomplete: {doubts[0]}")
