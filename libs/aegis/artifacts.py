@@ -118,11 +118,9 @@ def literal(value: object) -> str:
 
 
 def _reproducer(name: str, target: str, finding: Finding, brief: Briefed) -> str:
-    symptom = finding.symptom
-    summary = f"{symptom.kind} at {symptom.site.file}:{symptom.site.line}: {symptom.message}"
     return _REPRODUCER.format(
         target=target,
         name=name,
-        summary="".join(char if char.isprintable() else " " for char in summary),
+        summary="".join(char if char.isprintable() else " " for char in finding.symptom.summary),
         arguments="\n".join(f"        {argument}," for argument in call_arguments(finding, brief.gpu.arch)),
     )

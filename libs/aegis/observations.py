@@ -66,6 +66,10 @@ class Symptom(Model):
     wrong: int = 0  # output elements outside the error budget
 
     @property
+    def summary(self) -> str:
+        return f"{self.kind} at {self.site.file}:{self.site.line}: {self.message}"
+
+    @property
     def key(self) -> str:
         """Equal for the same fault seen in two cases."""
         if self.mechanism in ("mismatch", "autotune-trials", "input-written"):

@@ -56,7 +56,7 @@ def reproduce(
     tuned = case.but(config=config, config_shift=config_shift, trials=trials, program=program)
     (outcome,) = run_cases(Path(target), [tuned], arch, device, [Path(folder) for folder in import_from])
     if symptom := outcome.primary:
-        raise AssertionError(f"{symptom.kind} at {symptom.site.file}:{symptom.site.line}: {symptom.message}")
+        raise AssertionError(symptom.summary)
     if outcome.status != "ran" or outcome.note or not outcome.launches:
         raise AssertionError(f"{outcome.case} was not checked: {outcome.note or 'no kernel was launched'}")
 

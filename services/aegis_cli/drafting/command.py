@@ -112,8 +112,7 @@ def _best(request: Request, link: Link, options: Iterable[Inputs]) -> Draft:
 def _doubts(tried: Tried) -> list[str]:
     doubts = [f"a trial call did not get through ({tried.problem})"] if tried.problem else []
     if symptom := tried.symptom:
-        fault = f"{symptom.kind} at {symptom.site.file}:{symptom.site.line}: {symptom.message}"
-        doubts.append(f"a trial call showed a fault, the kernel's or the draft's ({fault})")
+        doubts.append(f"a trial call showed a fault, the kernel's or the draft's ({symptom.summary})")
     if not (doubts or tried.launches):
         doubts.append("a trial call launched no Triton kernel")
     if tried.reference_problem:
