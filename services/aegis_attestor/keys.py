@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import (
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
 from aegis.attestation import MAX_KEY_BYTES, key_id, load_public_key, public_pem
-from aegis.blobs import write_atomically
+from aegis.blobs import sync_folder, write_atomically
 from aegis.errors import AegisError, BadInput, Corrupted
 from aegis.files import read_limited
 from aegis.model import sha256
@@ -105,18 +105,10 @@ def _create(path: Path) -> None:
         # A link is as atomic as a rename, but cannot overwrite a key that a rival has already signed with.
         with suppress(FileExistsError):
             path.hardlink_to(draft.name)
-    _sync_folder(path.parent)
+    sync_folder(path.parent)
     # The folder may be new as well. Its parent need not be readable, but then it is not one that was just made.
     with suppress(PermissionError):
-        _sync_folder(path.parent.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync_folder(path.parent.parent)
 
 
 def _load(path: Path) -> EllipticCurvePrivateKey:
