@@ -1,4 +1,4 @@
-"""Settings from the environment. Nothing else reads it."""
+"""Settings from the environment. Models and research read their own."""
 
 from pathlib import Path
 
