@@ -56,6 +56,7 @@ def test_a_heal_as_it_ends_as_it_goes_and_with_what_a_gpu_adds(run, tmp_path):
     shows_only_what_has_happened(healed)
     shows_a_refused_patch_that_does_not_parse(healed)
     shows_a_roll_and_timings(healed)
+    shows_a_product_under_the_roof_of_its_kernels_format(healed)
 
 
 def shows_the_whole(healed, line):
@@ -124,6 +125,20 @@ def shows_a_roll_and_timings(healed):
     (timing,) = speed.points[0].timings
     assert (timing.contestant, timing.interval, timing.flops_per_s) == ("patch", (199, 202), 5e11)
     assert {bound.gpu: bound.microseconds for bound in speed.points[0].bounds}["H100 SXM"] == pytest.approx(100)
+
+
+def shows_a_product_under_the_roof_of_its_kernels_format(healed):
+    """An H100's time for a bfloat16 matmul, whose reference multiplies in float32."""
+    counted = healed.blob(healed.event(PatchVerified).inspection).replace(b'"fp32"', b'"fp16"')
+    absent = dict.fromkeys(("original_us", "pytorch_us", "patch_over_original", "patch_over_pytorch"))
+    work = {"bytes_moved": 6 * 4096**2, "flops": {"fp32": 2 * 4096**3}}
+    row = Row(dims={"n": 4096}, baseline={"n": 4096}, patch_us=200.5, bandwidth_share=0.15, **absent, **work)
+    benchmark = Benchmark(gpu="an H100", rounds=30, noise=None, rows=(row,))
+    inspection = asyncio.run(healed.store.blobs.put(counted))
+    records = amended(healed.records, PatchVerified, benchmark=benchmark, inspection=inspection)
+    point = panels(records, healed.store.blobs)[-1].points[0]
+    least = {bound.gpu: bound.microseconds for bound in point.bounds}["H100 SXM"]
+    assert (point.format, least) == ("fp16", pytest.approx(138.9, abs=0.1))
 
 
 def test_a_stored_run_shows_what_it_has_and_says_what_it_lacks(tmp_path):

@@ -11,6 +11,8 @@ from aegis.model import Model
 from aegis.timing import Contestant, Ratio, Row
 from aegis_gateway.panels.past import Past
 
+_FASTEST_FIRST = ("fp8", "fp16", "bf16", "tf32", "fp32")
+
 
 class TimingView(Model):
     """Measured. Its rates are of the point's own bytes and FLOPs, so that contestants compare."""
@@ -39,7 +41,7 @@ class SpeedPoint(Model):
     bytes: int | None  # each counted once
     flops: int | None
     flops_per_byte: float | None
-    format: str  # that of most of its FLOPs
+    format: str  # whose peak is its roof
     timings: tuple[TimingView, ...] = ()
     bounds: tuple[BoundView, ...] = ()
     over_original: Ratio | None = None  # for each byte, against the original at `baseline`
@@ -74,13 +76,14 @@ async def speed_panel(past: Past) -> SpeedPanel:
     counted = [
         _point(each.kernel, "counted", each.after.distinct_bytes, each.after.flops) for each in traffic if each.after
     ]
+    formats = {form for each in traffic if each.after for form in each.after.flops}
     return SpeedPanel(
         gpus=tuple(GPUS.values()),
         chosen=past.brief and past.brief.gpu.name,
         clock=ClockView(gpu=benchmark.gpu, rounds=benchmark.rounds, noise=benchmark.noise)
         if benchmark
         else _why_not(past),
-        points=(*map(_timed, benchmark.rows if benchmark else ()), *counted),
+        points=(*(_timed(row, formats) for row in (benchmark.rows if benchmark else ())), *counted),
         case=inspection and str(inspection.case),
         traffic=traffic,
     )
@@ -119,8 +122,10 @@ def _point(
     )
 
 
-def _timed(row: Row) -> SpeedPoint:
-    point = _point(str(Case(dims=row.dims)), "timed", row.bytes_moved, row.flops)
+def _timed(row: Row, formats: set[str]) -> SpeedPoint:
+    """A reference often widens what its kernels multiply in narrower `formats`. The fastest one's roof is over both."""
+    fastest = next((form for form in _FASTEST_FIRST if form in formats or form in (row.flops or ())), "fp32")
+    point = _point(str(Case(dims=row.dims)), "timed", row.bytes_moved, row.flops and {fastest: sum(row.flops.values())})
     medians: dict[Contestant, float | None] = {
         "original": row.original_us,
         "patch": row.patch_us,
@@ -137,8 +142,9 @@ def _timed(row: Row) -> SpeedPoint:
         for name, us in medians.items()
         if us
     )
+    baseline = str(Case(dims=row.baseline))
     ratios = {"over_original": row.patch_over_original, "over_pytorch": row.patch_over_pytorch}
-    return point.model_copy(update={"timings": tuple(timings), "baseline": str(Case(dims=row.baseline)), **ratios})
+    return point.model_copy(update={"timings": tuple(timings), "format": fastest, "baseline": baseline, **ratios})
 
 
 def _rate(amount: int | None, microseconds: float) -> float | None:

@@ -15,7 +15,7 @@ type Point = Schemas["SpeedPoint"];
 
 const BASES: Record<Point["basis"], string> = {
   timed:
-    "Bytes are the inputs and outputs, each once. FLOPs are the reference's: matrix products in full, and one an element for an elementwise operator or a reduction.",
+    "Bytes are the inputs and outputs, each once. FLOPs are the reference's: matrix products in full, and one an element for an elementwise operator or a reduction. Their roof is that of the fastest format that it or the patch was seen to compute in.",
   counted:
     "Bytes and FLOPs are the patched kernel's own, counted by the interpreter in a small case that was not timed.",
 };
