@@ -23,7 +23,10 @@ function eventsOf(types: string) {
 const ATTACKED = "RunRequested Briefed AttackFinished";
 
 test.each([
-  ["RunRequested", "running waiting waiting waiting waiting"],
+  ["RunRequested", "waiting waiting waiting waiting waiting"],
+  ["RunRequested JobRequested", "running waiting waiting waiting waiting"],
+  [`${ATTACKED} FinalistProposed`, "done done done running waiting"],
+  [`${ATTACKED} FinalistProposed FinalistVetted TuneAbandoned RunEnded`, "done done done stopped skipped"],
   [`${ATTACKED} RunEnded`, "done done skipped skipped skipped"],
   [`${ATTACKED} PatchProposed PatchRejected`, "done done running stopped waiting"],
   [`${ATTACKED} PatchProposed PatchRejected PatchProposed PatchVerified Attested RunEnded`, "done done done done done"],
@@ -36,7 +39,13 @@ test.each([
 
 test("a stage's time is summed over its rounds, and runs on while it is live", () => {
   const events = eventsOf(`${ATTACKED} PatchProposed PatchRejected JobRequested PatchProposed`);
-  expect(stagesOf(events, START + 6500).map((stage) => stage.milliseconds)).toEqual([1000, 1000, 3000, 1500, 0]);
+  expect(stagesOf(events, START + 6500).map((stage) => stage.milliseconds)).toEqual([0, 1000, 3000, 1500, 0]);
+});
+
+test("a finalist's time in the gate is the verifier's", () => {
+  const events = eventsOf(`${ATTACKED} FinalistProposed JobRequested FinalistVetted SearchFinished`);
+  Object.assign(events[5] ?? {}, { summary: "trial 7 passed the gate" });
+  expect(stagesOf(events, 0)[3]).toMatchObject({ state: "done", milliseconds: 2000 });
 });
 
 test("a result is timed from its cause, to the microsecond", () => {
