@@ -155,6 +155,11 @@ def test_a_search_claims_no_gain_before_its_run_has_ended(client, history):
     assert whole["tuning"]["gain"]["value"] == pytest.approx(2.5, rel=0.01)
 
 
+def test_a_search_names_the_gpu_of_its_brief_and_none_on_the_cpu(client, history):
+    named = [client.get(f"/api/runs/{run}/tuning").json()["gpu"] for run in (H100_RUN, history.heal)]
+    assert named == ["NVIDIA H100 80GB HBM3", None]
+
+
 def test_trust_takes_a_known_key_and_an_unchanged_log(client, history, tmp_path):
     imported = statuses(client.get(f"/api/runs/{history.tune}/trust").json())
     assert [check for check, status in imported.items() if status != "pass"] == ["seal", "signature"]

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from aegis.events import PatchVerified, RunEnded, SearchFinished, TrialFinished
+from aegis.events import Briefed, PatchVerified, RunEnded, SearchFinished, TrialFinished
 from aegis.log import latest
 from aegis.model import Model
 from aegis.tuning import Trial, Tuning
@@ -16,16 +16,18 @@ class TuningView(Model):
     trials: tuple[Trial, ...]
     tuning: Tuning | None  # only once the run has come to its own end, since the gate can still refuse a winner
     confirmation: tuple[Confirmed, ...]
+    gpu: str | None  # that a kernel's search runs on
 
 
 @router.get("/runs/{run}/tuning")
 async def tuning(moment: TheMoment) -> TuningView:
     records = moment.records
     ended, finished = latest(records, RunEnded), latest(records, SearchFinished)
-    verified = latest(records, PatchVerified)
+    brief, verified = latest(records, Briefed), latest(records, PatchVerified)
     stands = ended is not None and ended.verdict in ("clean", "tuned")
     return TuningView(
         trials=tuple(record.event.trial for record in records if isinstance(record.event, TrialFinished)),
         tuning=finished.tuning if finished and stands else None,
         confirmation=verified.confirmation if verified and stands else (),
+        gpu=brief.environment.get("gpu", brief.gpu.name) if brief and brief.device == "cuda" else None,
     )

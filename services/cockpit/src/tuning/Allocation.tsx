@@ -9,7 +9,7 @@ export function Allocation({ trials, tallies }: { trials: readonly Trial[]; tall
   const marks = (some: Trial[], height: number) =>
     some.map(({ number }) => `M${number - 0.9} 10h.8v-${height}h-.8z`).join("");
   return (
-    <Card title="The bandit's allocation" aside="a mark for each trial, tall if it was faster">
+    <Card title="The bandit's allocation" aside="a mark for each candidate, tall if it was faster">
       <Scroll label="Generators">
         <table className="allocation">
           <thead>

@@ -44,7 +44,7 @@ export function Tuning(moment: Moment) {
   );
 }
 
-function Totals({ view: { trials, tuning } }: { view: View }) {
+function Totals({ view: { trials, tuning, gpu } }: { view: View }) {
   const gain = tuning?.gain;
   const timed = trials.filter((trial) => trial.gain).length;
   const noGain = tuning ? "none found" : "not confirmed";
@@ -69,6 +69,7 @@ function Totals({ view: { trials, tuning } }: { view: View }) {
             <Readout name="Stopped" value={STOPS[tuning.stopped]} />
           </>
         )}
+        {gpu && timed > 0 && <Readout name="Timed on" value={gpu} />}
       </Readouts>
     </div>
   );
@@ -84,15 +85,23 @@ const Whisker = ({ gain, place, bar }: { gain: Gain; place: (gain: number) => nu
   </svg>
 );
 
-function Steps({ view: { tuning, trials, confirmation } }: { view: View }) {
+function whyNoWinner({ tuning, trials, gpu }: View): string {
+  if (!trials.some((trial) => trial.gain))
+    return gpu ? "No candidate was timed." : "Nothing was timed. Timing a kernel takes a GPU.";
+  return tuning
+    ? "No gain has held up in rounds that played no part in choosing it."
+    : "A gain counts only once it has been timed afresh, and the run has come to its own end.";
+}
+
+function Steps({ view }: { view: View }) {
+  const { tuning, confirmation } = view;
   const steps = tuning?.lineage ?? [];
   const place = gainAxis(steps.map((step) => step.gain));
-  const why = trials.some((trial) => trial.gain)
-    ? "No gain has held up in rounds that played no part in choosing it."
-    : "Nothing was timed. Timing a kernel takes a GPU.";
   return (
     <Card title="Gain by step" aside={steps.length > 0 && "timed afresh, each over the step before"}>
-      {steps.length === 0 && <Empty title="There is no winner.">{why}</Empty>}
+      {steps.length === 0 && (
+        <Empty title={tuning ? "There is no winner." : "No winner is confirmed."}>{whyNoWinner(view)}</Empty>
+      )}
       {steps.map((step) => (
         <div key={step.trial} className="tuning-step" data-tone={step.confirmed ? "green" : "grey"}>
           <span>
@@ -201,7 +210,9 @@ const Detail = ({ trial }: { trial: Trial }) => (
       <Fact name="parent">{trial.parent ? `trial ${trial.parent}` : "the original"}</Fact>
       <Fact name="generator">{trial.generator}</Fact>
       <Fact name="layer">{trial.layer}</Fact>
-      <Fact name="gain">{trial.gain ? `${times(trial.gain.value)} (${interval(trial.gain)})` : <NotMeasured />}</Fact>
+      <Fact name="gain over parent">
+        {trial.gain ? `${times(trial.gain.value)} (${interval(trial.gain)})` : <NotMeasured />}
+      </Fact>
       {trial.reason && (
         <Fact name="reason">
           <Quoting text={trial.reason} />
