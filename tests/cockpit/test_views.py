@@ -1,5 +1,7 @@
 """Every view, at each width, in light and in dark."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -62,6 +64,12 @@ def test_an_h100s_log_shows_the_sms_and_the_times_that_it_recorded(ui, browser):
         aligned, ragged = (page.get_by_label(f"Timings at n={n},").locator("tbody tr") for n in (2**27, 2**27 - 3))
         expect(aligned).to_contain_text(["181.8[181.6, 181.8]2.95 TB/s", "181.9[181.9, 182.0]", "1388.8"])
         expect(ragged).to_contain_text(["181.6[181.5, 181.8]", "1389.1", "Originalnot measured"])
+        expect(page.get_by_role("region", name="Timings")).to_contain_text(
+            re.compile(r"PyTorch0\.131×[^×]* of its time")
+        )
+
+        page.get_by_role("link", name="Trust").click()
+        expect(page.get_by_role("region", name="Properties")).to_contain_text("one size at a time")
 
 
 def test_each_tab_can_be_drawn_at_any_moment_of_a_replay(ui, browser, history):

@@ -8,7 +8,7 @@ import { Badge, Card, Empty, Fact, Facts, Quoting, type Tone } from "../ui";
 import { count, dimensions, duration, plural } from "../ui/format";
 import { Listing } from "../ui/Listing";
 import { Status } from "../ui/Status";
-import type { RunEvent } from "./events";
+import { isEnd, type RunEvent } from "./events";
 
 type Overview = Schemas["Overview"];
 
@@ -29,7 +29,11 @@ export const Duel = memo(function Duel({ overview, events }: { overview: Overvie
             {findings.map((finding) => (
               <Finding key={finding.id} finding={finding} />
             ))}
-            <Jobs author="red" events={events} idle="Red begins once the target has been read." />
+            <Jobs
+              author="red"
+              events={events}
+              idle={overview.verdict ? "The run ended before red began." : "Red begins once the target has been read."}
+            />
           </div>
         </Card>
         <Card
@@ -79,6 +83,7 @@ const Side = (props: { tone: Tone; icon: ReactNode; name: string }) => (
 function Jobs({ author, events, idle }: { author: string; events: readonly RunEvent[]; idle: string }) {
   const asked = events.filter((event) => event.author === author && event.type === "JobRequested");
   if (asked.length === 0) return idle && <Empty title={idle} />;
+  const silence = isEnd(events.at(-1)) ? "no answer" : "no answer yet";
   const earlier = asked.length - SHOWN_JOBS;
   return (
     <ol className="jobs">
@@ -88,9 +93,7 @@ function Jobs({ author, events, idle }: { author: string; events: readonly RunEv
         return (
           <li key={job.id}>
             <span>{job.summary}</span>
-            <span className="muted">
-              {answer ? duration(Math.max(0, answer.time - job.time) / 1000) : "no answer yet"}
-            </span>
+            <span className="muted">{answer ? duration(Math.max(0, answer.time - job.time) / 1000) : silence}</span>
           </li>
         );
       })}
@@ -137,7 +140,7 @@ const Attempt = memo(({ attempt, last }: { attempt: Schemas["Attempt"]; last: bo
       <h3>Patch {attempt.round}</h3>
       <span className="muted">
         by {attempt.author}. {attempt.stage && `At the ${attempt.stage} stage: `}
-        {attempt.reason}
+        <Quoting text={attempt.reason} />
       </span>
     </div>
     <ul>

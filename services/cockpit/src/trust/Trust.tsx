@@ -76,7 +76,7 @@ function Properties({ claims }: { claims: Claims }) {
       <Facts>
         {cases.compared > 0 && (
           <Fact name="Compared up to">
-            <code>{dimensions(cases.compared_up_to ?? {})}</code>
+            <code>{dimensions(cases.compared_up_to ?? {})}</code> <span className="muted">one size at a time</span>
           </Fact>
         )}
         {unchecked.map((note, index) => (

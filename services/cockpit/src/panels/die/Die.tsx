@@ -52,6 +52,8 @@ function Floor({ view }: { view: View }) {
       </div>
     );
   }
+  // Where only a sample was checked, or only the first are marked, an unmarked program may have offended too.
+  const partial = typeof offenders !== "string" && (offenders.sampled || offenders.programs.length < offenders.count);
   const id =
     chosen ??
     Math.max(
@@ -67,7 +69,7 @@ function Floor({ view }: { view: View }) {
             <i data-ran="offenders" /> ran offending programs, and how many
           </li>
           <li>
-            <i data-ran="others" /> ran only others
+            <i data-ran="others" /> {partial ? "ran others, which may include offenders" : "ran only others"}
           </li>
           <li>
             <i data-ran="none" /> ran none
@@ -87,7 +89,7 @@ function Floor({ view }: { view: View }) {
       </Card>
       <div className="stack">
         <Programs offenders={offenders} roll={roll} />
-        <Chosen id={id} sm={roll.sms[id]} />
+        <Chosen id={id} sm={roll.sms[id]} partial={partial} />
       </div>
     </div>
   );
@@ -114,12 +116,12 @@ function Sms(props: { roll: Roll; chosen: number; onChoose: (id: number) => void
   );
 }
 
-const Chosen = ({ id, sm }: { id: number; sm: Schemas["Multiprocessor"] | undefined }) =>
+const Chosen = ({ id, sm, partial }: { id: number; sm: Schemas["Multiprocessor"] | undefined; partial: boolean }) =>
   sm && (
     <Card title={`SM ${id}`}>
       <Readouts>
         <Readout name="Programs" value={count(sm.programs)} />
-        <Readout name="Offending" value={count(sm.offenders.length)} />
+        <Readout name="Offending" value={count(sm.offenders.length)} unit={partial ? "or more" : undefined} />
       </Readouts>
       <Listed programs={sm.offenders} total={sm.offenders.length} />
     </Card>

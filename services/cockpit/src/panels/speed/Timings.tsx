@@ -31,7 +31,8 @@ export function Timings({ clock, points }: { clock: Schemas["SpeedPanel"]["clock
       ))}
       <p className="panel-note">
         Medians of {clock.rounds} rounds in random order, with 95% bootstrap intervals. Rates are of the inputs and
-        outputs, each counted once, and of the reference's FLOPs.
+        outputs, each counted once, and of the reference's FLOPs. PyTorch is the target's <code>reference</code> as it
+        is written, which need not be PyTorch's fastest way.
         {clock.noise && ` The patch against a second process of itself: ${ratio(clock.noise)}.`}
       </p>
     </Card>
@@ -67,7 +68,7 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
                 <th scope="row">{name}</th>
                 <td colSpan={5}>
                   <NotMeasured />
-                  <span className="muted">: it fails here</span>
+                  <span className="muted">: it fails here, or could not be timed</span>
                 </td>
               </tr>
             ))}
@@ -76,12 +77,12 @@ function Shape({ point, longest }: { point: Point; longest: number }) {
       </Scroll>
       <Facts>
         <Fact name="Patch over original">
-          {over_original ? ratio(over_original) : <NotMeasured />}
+          {over_original ? `${ratio(over_original)} of its time` : <NotMeasured />}
           {over_original && baseline !== label && (
             <span className="muted"> for each byte, against the original at {baseline}</span>
           )}
         </Fact>
-        <Fact name="Patch over PyTorch">{over_pytorch ? ratio(over_pytorch) : <NotMeasured />}</Fact>
+        <Fact name="Patch over PyTorch">{over_pytorch ? `${ratio(over_pytorch)} of its time` : <NotMeasured />}</Fact>
       </Facts>
     </div>
   );
