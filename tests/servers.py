@@ -52,7 +52,8 @@ def settings_on(nats, user="admin", **others):
 def unpack(folder, version=1):
     """What `stored/make.py` wrote."""
     with tarfile.open(STORED / f"format-{version}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python has none before 3.11.4.
+        archive.extractall(folder)
     return folder
 
 

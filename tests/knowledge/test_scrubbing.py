@@ -3,10 +3,12 @@ import itertools
 import json
 import random
 import re
+import runpy
 import string
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 from urllib.parse import quote
 
 import pytest
@@ -255,3 +257,21 @@ sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinf
 assert leaks({TOKENS["Slack Token"]!r}) == ("Slack Token",)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def possessively_repeated(tree):
+    if isinstance(tree, re._parser.SubPattern | list | tuple):
+        if len(tree) == 2 and tree[0] is re._parser.POSSESSIVE_REPEAT:
+            yield [operation.name for operation, _ in tree[1][2]]
+        for part in tree:
+            yield from possessively_repeated(part)
+
+
+def test_a_group_that_is_repeated_possessively_is_atomic():
+    """Debian 12's Python matches any other wrongly, so that addresses and keys would stay."""
+    with mock.patch("re.compile", wraps=re.compile) as compiled:
+        for module in Path(scrubber.__file__).parent.glob("*.py"):
+            runpy.run_path(str(module))
+    bodies = [body for call in compiled.mock_calls for body in possessively_repeated(re._parser.parse(*call.args))]
+    assert ["ATOMIC_GROUP"] in bodies
+    assert [body for body in bodies if body not in (["ATOMIC_GROUP"], ["IN"], ["LITERAL"], ["NOT_LITERAL"])] == []

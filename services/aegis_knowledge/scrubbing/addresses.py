@@ -16,7 +16,7 @@ _CUDA_VERSION = re.compile(r"(?:9|1[123])\.\d\.\d\.")
 # cuRAND and TensorRT are at version 10, which is also the commonest private network.
 _VERSION_LEAD = re.compile(
     r"(?:version|\bver|_ver|firmware|\bfw|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|tensorrt|ofed)"
-    r"""(?:[-_]cu\d+)?(?:[ \t"'`:=(\\-]|\bis\b)*+$|\w[=~<>!]=$|\.so\.$|(?<![a-z])v$""",
+    r"""(?:[-_]cu\d+)?(?>[ \t"'`:=(\\-]|\bis\b)*+$|\w[=~<>!]=$|\.so\.$|(?<![a-z])v$""",
     re.IGNORECASE,
 )
 _VERSION_TAIL = re.compile(r"\+[a-z]|\.(?:post|dev)\d|-\d+(?:ubuntu|\+|\.el)|-(?:py3|cp3)")

@@ -12,10 +12,10 @@ FINISH = r"-{4,5} ?END [A-Z0-9 ]{1,40}-{4,5}"
 _RANDOM_CHANGES = 0.45
 
 # Without quotes, a value runs to a space or the next `&name=`, and leaves closing punctuation behind.
-_BARE = r"""(?:[^\s"'`\\<,;&.)\]}]|\\(?!["'])|<(?!/)|[,;&.)\]}]++(?![\s"'`]|\\["']|\Z|[\w-]{1,40}=)|["'](?=\w))++"""
+_BARE = r"""(?>[^\s"'`\\<,;&.)\]}]|\\(?!["'])|<(?!/)|[,;&.)\]}]++(?![\s"'`]|\\["']|\Z|[\w-]{1,40}=)|["'](?=\w))++"""
 _VALUE = (
-    r"""(?:[bf]?(?:"(?P<secret>(?:[^"\\\r\n]|\\.)*+)|'(?P<secret_2>[^'\r\n]*+)|`(?P<secret_3>[^`\r\n]*+))"""
-    rf"""|\\{{1,3}}["'](?P<secret_4>(?:[^\\\r\n]|\\++(?!["']))*+)|(?P<secret_5>{_BARE}))"""
+    r"""(?:[bf]?(?:"(?P<secret>(?>[^"\\\r\n]|\\.)*+)|'(?P<secret_2>[^'\r\n]*+)|`(?P<secret_3>[^`\r\n]*+))"""
+    rf"""|\\{{1,3}}["'](?P<secret_4>(?>[^\\\r\n]|\\++(?!["']))*+)|(?P<secret_5>{_BARE}))"""
 )
 _KEY = r"(?:api|access|secret|private|auth|account|license|signing|encryption|master|client|app|ssh)[_ -]?key"
 _ALWAYS = rf"(?i:pass(?:word|wd|phrase)|{_KEY}(?:[_-]?(?:id|data))?|authtoken)"
@@ -78,9 +78,9 @@ def _is_random(match: Match) -> bool:
 
 
 RULES: list[Rule] = [
-    rule(rf"(?P<key>{BEGIN}(?:[^-]|(?!{BEGIN}|{FINISH})-)*+{FINISH})"),
+    rule(rf"(?P<key>{BEGIN}(?>[^-]|(?!{BEGIN}|{FINISH})-)*+{FINISH})"),
     # A block that was cut short ends with its last line of base64.
-    rule(rf"(?P<key>{BEGIN}(?:\s++[A-Za-z0-9+/=]{{16,}}+)*+(?:\s++[A-Za-z0-9+/]++=++(?!\S))?)"),
+    rule(rf"(?P<key>{BEGIN}(?>\s++[A-Za-z0-9+/=]{{16,}}+)*+(?:\s++[A-Za-z0-9+/]++=++(?!\S))?)"),
     rule(
         r"(?:ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp\d{3}) (?P<key>AAAA[\w+/=]++)|SHA256:(?P<key_2>[\w+/]{43})(?!\w)"
     ),
@@ -101,12 +101,12 @@ RULES: list[Rule] = [
         rule(r"wandb login (?:--\w++ )?(?P<secret>[\w-]{16,}+)"),
         rule(rf"{START}login \S{{1,128}}+\s++password (?P<secret>\S++)"),
         rule(
-            rf"(?i:authorization){IS}(?:{QUOTE})?(?:[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal
+            rf"(?i:authorization){IS}(?:{QUOTE})?(?>[A-Za-z]{{3,9}} ++)?+(?P<secret>[\w+/=.~-]{{3,}}[\w=])", _is_literal
         ),
         rule(
             rf"{START}(?i:bearer) ++(?P<secret>[\w+/=.~-]{{5,}}[\w=])", lambda m: _is_opaque(m) or len(m["secret"]) > 15
         ),
-        rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?:; [\w-]{1,64}=[^\s;\"']++)*+)"),
+        rule(r"(?i:cookie): ++(?P<secret>[\w-]{1,64}=[^\s;\"']++(?>; [\w-]{1,64}=[^\s;\"']++)*+)"),
     ),
     mentioning(
         "pass key token secret credential pwd _pat auth sig session",

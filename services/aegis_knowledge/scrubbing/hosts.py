@@ -29,14 +29,14 @@ from aegis_knowledge.scrubbing.vocabulary import (
 )
 
 _EDGE = r"(?<![\w.-])"
-_PART = r"[A-Za-z0-9]\w{0,63}+(?:-{1,2}\w{1,63}+){0,15}+"
-NAME = rf"{_PART}(?:\.{_PART}){{0,15}}+"
+_PART = r"[A-Za-z0-9]\w{0,63}+(?>-{1,2}\w{1,63}+){0,15}+"
+NAME = rf"{_PART}(?>\.{_PART}){{0,15}}+"
 # Slurm folds names into ranges: `gpu-[01-04,07]`.
 _NAMES = rf"{NAME}(?:-?\[\d[\d,-]{{0,255}}+\])?"
 _ITEM = rf"(?:{QUOTE})?{_NAMES}(?::\d++)?"
-_LIST = rf"\[ ?{_ITEM}(?:(?:{QUOTE})?, ?{_ITEM})*+|{_ITEM}(?:,{_NAMES}(?::\d++)?(?![=\w]))*+"
+_LIST = rf"\[ ?{_ITEM}(?>(?:{QUOTE})?, ?{_ITEM})*+|{_ITEM}(?>,{_NAMES}(?::\d++)?(?![=\w]))*+"
 _LABEL = r"[A-Za-z0-9][A-Za-z0-9-]{0,62}+"
-_DOTTED = re.compile(rf"(?<![A-Za-z0-9%])(?<![A-Za-z0-9]-){_LABEL}(?:\.{_LABEL})++")
+_DOTTED = re.compile(rf"(?<![A-Za-z0-9%])(?<![A-Za-z0-9]-){_LABEL}(?>\.{_LABEL})++")
 _NUMBERED = re.compile(r"[a-z][a-z0-9-]*(?:\d|-\[[\d,-]+\]|\[[\d,-]+\])[a-z0-9-]*(?:\.[a-z][a-z0-9-]*)*", re.IGNORECASE)
 _PROSE = re.compile(r" (?:\d|[a-z]++(?![:=]))|[(\[]")
 
@@ -153,7 +153,7 @@ RULES: list[Rule] = [
     rule(rf"{_PREPOSITION} (?P<host>[a-z][a-z-]{{1,40}}-\d{{2,4}})(?![\w-]|\.\d)", _numbered),
     # torchrun calls an agent `host_pid_id`.
     rule(r"node '(?P<host>[A-Za-z0-9.-]{1,253}+)_\d++_\d++'"),
-    rule(rf"{_EDGE}(?P<host>(?:gke|gk3|aks)(?:-[a-z0-9]{{1,40}}+){{3,12}}+)", _numbered),
+    rule(rf"{_EDGE}(?P<host>(?:gke|gk3|aks)(?>-[a-z0-9]{{1,40}}+){{3,12}}+)", _numbered),
     # Names that say what they are: `gpu-node-7`, `worker-0`, `dgx042`.
     rule(
         rf"{_EDGE}(?P<host>(?:[a-z][a-z0-9]{{0,20}}-){{0,4}}"

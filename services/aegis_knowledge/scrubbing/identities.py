@@ -22,8 +22,8 @@ from aegis_knowledge.scrubbing.rules import (
 from aegis_knowledge.scrubbing.vocabulary import ORDINARY, ROLES, is_code, is_file
 
 _UUID = rf"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"
-_WORD = r"(?u:\w[\w-]{0,63}+(?:\.\w[\w-]{0,63}+){0,3}+)"
-_AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?:[\w.+-]|(?<=\b[OoDd])'){{0,255}}+)@(?P<host>{NAME})")
+_WORD = r"(?u:\w[\w-]{0,63}+(?>\.\w[\w-]{0,63}+){0,3}+)"
+_AT = re.compile(rf"(?<![\w.+-])[.+-]*+(?P<user>\w(?>[\w.+-]|(?<=\b[OoDd])'){{0,255}}+)@(?P<host>{NAME})")
 # Systemd units, matrix products, digests, versions, branches, symbols and veth peers.
 _NOT_A_HOST = re.compile(
     r".*\.(?:service|socket|timer|T)|sha\d+|v?\d+(?:\.\d\w*)*|main|master|latest|HEAD|[A-Z]+_[\d.]+|plt|if\d+|..?"

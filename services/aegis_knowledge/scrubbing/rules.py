@@ -2,6 +2,9 @@
 
 To stay linear, a pattern either starts only at the edge of a run of its own characters or bounds its repeats, and a
 check looks at no more than `CONTEXT_CHARACTERS` around its match.
+
+A group that is repeated possessively must be atomic, as in `(?>ab)*+`. Before 3.11.5, Python keeps what a plain group's
+failed last try consumed.
 """
 
 import re
