@@ -20,7 +20,8 @@ from aegis.findings import Finding
 from aegis.inspection import Inspection
 from aegis.inspection_page import page
 from aegis.log import Record, latest
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, PATCHED, PLOT_FILE, SOURCES_FILE, Report, in_time
+from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, PLOT_FILE, SOURCES_FILE, Report
+from aegis.verdicts import PATCHED, in_time
 
 ATTESTATION_FILE = "attestation.json"
 SIGSTORE_FILE = "attestation.sigstore.json"

@@ -10,10 +10,8 @@ from aegis.cases import Case, Dims, Layout, Values
 from aegis.coverage import REFUTED_BY, Property, Standing
 from aegis.events import (
     AttackFinished,
-    Attested,
     Briefed,
     CancelRequested,
-    FleetFinished,
     HealAbandoned,
     LessonsRecalled,
     PatchVerified,
@@ -27,7 +25,7 @@ from aegis.events import (
 from aegis.findings import Finding
 from aegis.lessons import Hint
 from aegis.log import Record, latest
-from aegis.log.ids import CURATION_ID, END_ID
+from aegis.log.ids import END_ID
 from aegis.model import Model
 from aegis.observations import Device, Kind, Program
 from aegis.proofs import Claim, Proof
@@ -36,14 +34,13 @@ from aegis.sources import Placement
 from aegis.timing import Benchmark
 from aegis.tuning import Trial, Tuning
 from aegis.variants import Confirmed
+from aegis.verdicts import PATCHED, in_time, verdict
 
 PATCH_FILE = "fix.patch"
 EVIDENCE_FILE = "evidence.json"
 INSPECTION_FILE = "inspection.json"
 SOURCES_FILE = "sources.tar"
 PLOT_FILE = "search.svg"
-# The verdicts that come with a signed patch.
-PATCHED: tuple[Verdict, ...] = ("healed", "tuned")
 _UNFINISHED = "The run has not ended."
 _UNSETTLED = "The run ended first, so it may or may not be open. Running again opens it only if it is not."
 _EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "tuned": 0, "defective": 1, "inconclusive": 3}
@@ -246,30 +243,3 @@ def _patch_folder(records: Sequence[Record], verified: PatchVerified) -> str | N
 def lessons_used(records: Sequence[Record]) -> tuple[Hint, ...]:
     recalled = (record.event.hints for record in records if isinstance(record.event, LessonsRecalled))
     return tuple({hint.id: hint for hints in recalled for hint in hints}.values())
-
-
-def in_time(records: Sequence[Record]) -> list[Record]:
-    """Without the events that came after the one that ended the run. Its seal and its verdict leave those out."""
-    end = next((record for record in records if record.id == END_ID), None)
-    last = next((number for number, record in enumerate(records) if end and record.id == end.cause), None)
-    return [*records[: last + 1], end] if end and last is not None else list(records)
-
-
-def verdict(records: Sequence[Record], *, ended: bool) -> Verdict:
-    """Only a run that came to its own end is clean or patched. Its pull request comes later, and cannot undo it."""
-    if finished := latest(records, FleetFinished):
-        return finished.verdict
-    if any(record.id == CURATION_ID for record in records):
-        return "clean"
-    if (request := latest(records, RunRequested)) and request.pull_request:
-        signed = (number for number, record in enumerate(records, 1) if isinstance(record.event, Attested))
-        records = records[: next(signed, len(records))]
-    attack = latest(records, AttackFinished)
-    if attack is None:
-        return "inconclusive"
-    cut_short = not ended or latest(records, StepFailed) or latest(records, CancelRequested)
-    if attack.findings:
-        return "healed" if latest(records, Attested) and not cut_short else "defective"
-    if attack.coverage.doubts or cut_short:
-        return "inconclusive"
-    return "tuned" if latest(records, Attested) else "clean"

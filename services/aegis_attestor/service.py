@@ -31,9 +31,9 @@ from aegis.events import (
 )
 from aegis.log import latest
 from aegis.pulls import Destination
-from aegis.report import PATCHED, verdict
 from aegis.runtime import Handler, Run, Service
 from aegis.settings import Settings
+from aegis.verdicts import PATCHED, verdict
 from aegis_attestor.keys import Keyring
 from aegis_attestor.statement import original_of, statement
 

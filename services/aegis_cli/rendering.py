@@ -19,9 +19,10 @@ from aegis.inspection import Build, Inspection
 from aegis.log import Record, latest
 from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
-from aegis.report import PATCHED, Acceptance, Report
+from aegis.report import Acceptance, Report
 from aegis.summaries import plural
 from aegis.timing import Benchmark, Ratio
+from aegis.verdicts import PATCHED
 from aegis_cli.advising import advice_fields
 from aegis_cli.ci.alerts import remarks_of, standing_of
 from aegis_cli.terminal import field, text

@@ -14,11 +14,12 @@ from aegis.history.audit import settled
 from aegis.log import Record, latest
 from aegis.log.ids import CURATION_ID, FLEET_REQUEST_ID
 from aegis.pulls import Destination, check_repository
-from aegis.report import PATCHED, Report
+from aegis.report import Report
 from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis.submission import Submission, check_options
 from aegis.variants import SearchLimits
+from aegis.verdicts import PATCHED
 from aegis_attestor.keys import Keyring
 from aegis_attestor.pulls.access import Access
 from aegis_cli import artifacts, terminal

@@ -20,7 +20,7 @@ from aegis.events import Curated, FleetRequested, RunEnded, RunRequested
 from aegis.history.references import References
 from aegis.log import Damage, Entry, LogReader, Record, trusted
 from aegis.log.ids import END_ID, FIRST_IDS
-from aegis.report import in_time
+from aegis.verdicts import in_time
 
 MAX_PROBLEMS = 20
 

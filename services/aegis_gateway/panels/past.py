@@ -22,7 +22,7 @@ from aegis.jobs import Dissected
 from aegis.log import Record, latest
 from aegis.model import Model
 from aegis.observations import Kind
-from aegis.report import in_time
+from aegis.verdicts import in_time
 
 T = TypeVar("T")
 

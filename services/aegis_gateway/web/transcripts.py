@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aegis.log import Entry, Record, trusted
 from aegis.log.ids import END_ID
-from aegis.report import in_time
+from aegis.verdicts import in_time
 from aegis_gateway.desk import Desk
 
 # Beyond the run that was asked for last, however long that is.

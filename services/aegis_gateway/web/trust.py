@@ -17,8 +17,9 @@ from aegis.log.ids import REQUEST_ID
 from aegis.model import Model, sha256
 from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, PATCHED, SOURCES_FILE, Counts, Report, in_time
+from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, Counts, Report
 from aegis.summaries import plural
+from aegis.verdicts import PATCHED, in_time
 from aegis_gateway.web.context import RunId, TheCockpit, Until
 
 _UNKNOWN_KEY = "If you trust its signer, put the key that `aegis key` prints there in AEGIS_TRUSTED_KEYS."

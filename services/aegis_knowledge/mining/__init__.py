@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from aegis.blobs import BlobReader
 from aegis.log import Record
-from aegis.report import in_time
+from aegis.verdicts import in_time
 from aegis_knowledge.mining import faults, nodes, searches
 from aegis_knowledge.situations import Sighting
 
