@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from aegis.attestation import Envelope
+from aegis.attestation.predicate import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE
 from aegis.blobs import BlobReader
 from aegis.cases import Case
 from aegis.events import (
@@ -20,13 +21,14 @@ from aegis.findings import Finding
 from aegis.inspection import Inspection
 from aegis.inspection_page import page
 from aegis.log import Record, latest
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, PLOT_FILE, SOURCES_FILE, Report
+from aegis.report import Report
 from aegis.verdicts import PATCHED, in_time
 
 ATTESTATION_FILE = "attestation.json"
 SIGSTORE_FILE = "attestation.sigstore.json"
 KEY_FILE = "public-key.pem"
 INSPECTION_PAGE_FILE = "inspection.html"
+PLOT_FILE = "search.svg"
 PULL_TEXT_FILE = "pull-request.md"
 PULL_DIFF_FILE = "pull-request.patch"
 

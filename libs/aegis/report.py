@@ -36,11 +36,6 @@ from aegis.tuning import Trial, Tuning
 from aegis.variants import Confirmed
 from aegis.verdicts import PATCHED, in_time, verdict
 
-PATCH_FILE = "fix.patch"
-EVIDENCE_FILE = "evidence.json"
-INSPECTION_FILE = "inspection.json"
-SOURCES_FILE = "sources.tar"
-PLOT_FILE = "search.svg"
 _UNFINISHED = "The run has not ended."
 _UNSETTLED = "The run ended first, so it may or may not be open. Running again opens it only if it is not."
 _EXIT_CODES: dict[Verdict, int] = {"clean": 0, "healed": 0, "tuned": 0, "defective": 1, "inconclusive": 3}

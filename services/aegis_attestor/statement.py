@@ -6,9 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from aegis.attestation import Statement, Subject
 from aegis.attestation.predicate import (
+    EVIDENCE_FILE,
+    INSPECTION_FILE,
     ORIGINAL,
+    PATCH_FILE,
     PATCHED,
     PREDICATE_TYPE,
+    SOURCES_FILE,
     TUNE_PREDICATE_TYPE,
     Cases,
     EventDigest,
@@ -29,7 +33,7 @@ from aegis.events import (
 )
 from aegis.findings import Finding
 from aegis.log import Record
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, FindingReport
+from aegis.report import FindingReport
 from aegis.runtime import Run
 from aegis.sources import Placement, Source
 from aegis.summaries import plural

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from aegis.attestation.predicate import ORIGINAL, PATCHED, Heal
+from aegis.attestation.predicate import (
+    EVIDENCE_FILE,
+    ORIGINAL,
+    PATCH_FILE,
+    PATCHED,
+    SIGNED_FILES,
+    SOURCES_FILE,
+    Heal,
+)
 from aegis.attestation.statement import Statement
 from aegis.blobs import MAX_BLOB_BYTES
 from aegis.errors import CannotCheck, Rejected
@@ -16,7 +24,6 @@ from aegis.files import read_limited
 from aegis.jobs import Executed
 from aegis.model import sha256
 from aegis.observations import Outcome
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE
 
 _HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 
@@ -54,7 +61,7 @@ class Bundle:
 def read_signed(folder: Path, statement: Statement) -> dict[str, bytes]:
     """Each file is read once, so the bytes that are checked are the bytes that are used."""
     signed, files = _subjects(statement, ""), {}
-    for name in filter(signed.__contains__, (PATCH_FILE, EVIDENCE_FILE, SOURCES_FILE, INSPECTION_FILE)):
+    for name in filter(signed.__contains__, SIGNED_FILES):
         if not (folder / name).exists():
             raise Rejected(f"{folder / name} is missing, and the attestation names it. Copy the run's whole folder.")
         files[name] = read_limited(folder / name, MAX_BLOB_BYTES, "a run's file")

@@ -23,6 +23,13 @@ TUNE_PREDICATE_TYPE = "urn:aegis:attestation:tune:v1"
 ORIGINAL = "original/"
 PATCHED = "patched/"
 
+# The other subjects, which lie beside the attestation.
+PATCH_FILE = "fix.patch"
+EVIDENCE_FILE = "evidence.json"
+SOURCES_FILE = "sources.tar"
+INSPECTION_FILE = "inspection.json"
+SIGNED_FILES = (PATCH_FILE, EVIDENCE_FILE, SOURCES_FILE, INSPECTION_FILE)
+
 
 class Witness(Model):
     case: Case

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from aegis import attestation
 from aegis.artifacts import ATTESTATION_FILE, KEY_FILE, artifacts_of
 from aegis.attestation.bundle import Bundle
+from aegis.attestation.predicate import SIGNED_FILES
 from aegis.checks import CheckResult
 from aegis.coverage import Property, Standing
 from aegis.errors import AegisError, CannotCheck, Rejected
@@ -17,7 +18,7 @@ from aegis.log.ids import REQUEST_ID
 from aegis.model import Model, sha256
 from aegis.proofs import Claim, Proof
 from aegis.pulls import PullRequest
-from aegis.report import EVIDENCE_FILE, INSPECTION_FILE, PATCH_FILE, SOURCES_FILE, Counts, Report
+from aegis.report import Counts, Report
 from aegis.summaries import plural
 from aegis.verdicts import PATCHED, in_time
 from aegis_gateway.web.context import RunId, TheCockpit, Until
@@ -97,7 +98,7 @@ def _verify(
 ) -> Signed:
     """Adds each check that it gets through, and raises at the first that it does not."""
     key = attestation.load_public_key(files[KEY_FILE])
-    named = [name for name in (PATCH_FILE, EVIDENCE_FILE, SOURCES_FILE, INSPECTION_FILE) if name in files]
+    named = [name for name in SIGNED_FILES if name in files]
     statement = attestation.verify(files[ATTESTATION_FILE], key, {n: sha256(files[n]) for n in named}).statement
     if key in keys:
         checks.append(_passed("signature", "A trusted key signed the attestation."))
