@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import JsonValue
 
-from aegis.events import Briefed, EffectRecorded, PatchVerified
+from aegis.events import RULES, Briefed, EffectRecorded, PatchVerified
 from aegis.log import Record, latest
 from aegis.model import Model
 
@@ -17,7 +17,6 @@ Trouble = Literal[
     "empty",
     "malformed",
 ]
-RULES = "rules"
 
 
 class Exchange(Model):

@@ -39,6 +39,8 @@ SERVICES = ("gateway", "oracle", "knowledge", "red", "sandbox", "blue", "evolver
 # The topic of whatever a handler returns. A request has its own, so that only those who answer it hear it.
 RESULT = "result"
 LOCAL_POOL = "local"
+# The author of a patch that no model wrote.
+RULES = "rules"
 
 CATALOGUE: dict[str, type["Event"]] = {}
 
@@ -181,11 +183,11 @@ class PatchProposed(Event):
     round: int
     source: Source
     repairs: tuple[str, ...]  # what was changed, a sentence each
-    author: str = "rules"  # or the model that wrote it
+    author: str = RULES  # or the model that wrote it
     rules: tuple[str, ...] = ()  # those that made it
 
     def blobs(self) -> Iterable[str]:
-        return (*self.source.files.values(), *(file.original for file in self.source.installed.values()))
+        return self.source.blobs()
 
 
 class PatchRejected(Event):
@@ -231,7 +233,7 @@ class VariantProposed(Event):
     source: Source
 
     def blobs(self) -> Iterable[str]:
-        return (*self.source.files.values(), *(file.original for file in self.source.installed.values()))
+        return self.source.blobs()
 
 
 class VariantChecked(Event):

@@ -60,6 +60,10 @@ class Source(Model):
     def digest(self) -> str:
         return sha256(self.model_dump_json())
 
+    def blobs(self) -> tuple[str, ...]:
+        """The digests of its files, and of its library files as they are installed."""
+        return (*self.files.values(), *(file.original for file in self.installed.values()))
+
     async def read(self, blobs: BlobReader) -> dict[str, bytes]:
         return {name: await blobs.get(digest) for name, digest in self.files.items()}
 

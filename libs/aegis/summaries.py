@@ -1,8 +1,9 @@
 """Events in words."""
 
-from aegis.advice import RULES, Exchange
+from aegis.advice import Exchange
 from aegis.checks import gate
 from aegis.events import (
+    RULES,
     AttackFinished,
     Attested,
     Briefed,

@@ -8,8 +8,7 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from aegis.advice import RULES
-from aegis.events import AttackFinished, Briefed, HealAbandoned, PatchProposed, PatchRejected
+from aegis.events import RULES, AttackFinished, Briefed, HealAbandoned, PatchProposed, PatchRejected
 from aegis.model import Model
 from aegis.outside import one_line
 from aegis.runtime import Run

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from aegis.advice import RULES
 from aegis.events import (
+    RULES,
     Briefed,
     FinalistProposed,
     FinalistVetted,

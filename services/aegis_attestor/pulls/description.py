@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from aegis.artifacts import ATTESTATION_FILE, KEY_FILE
 from aegis.attestation.predicate import Heal
 from aegis.cases import Case
+from aegis.events import RULES
 from aegis.markdown import code_block, code_span
 from aegis.model import sha256
 from aegis.observations import Kind
@@ -49,7 +50,7 @@ def commit_message(fix: Fix) -> str:
 
 def body(fix: Fix, layout: Layout, test_path: str, test: str) -> str:
     heal = fix.heal
-    author = "its repair rules" if heal.author == "rules" else f"the model {_quote(heal.author)}"
+    author = "its repair rules" if heal.author == RULES else f"the model {_quote(heal.author)}"
     parts = [
         f"Aegis, an automated checker of Triton kernels, found and verified this. The patch was written by {author}.",
         _section("Defect", _defects(fix, layout)),
@@ -61,7 +62,7 @@ def body(fix: Fix, layout: Layout, test_path: str, test: str) -> str:
 
 def body_of_a_tune(fix: Fix, layout: Layout, tuning: Tuning) -> str:
     heal = fix.heal
-    author = "its rules" if heal.author == "rules" else f"its rules and {_quote(heal.author)}"
+    author = "its rules" if heal.author == RULES else f"its rules and {_quote(heal.author)}"
     steps = (f"- {step.credit}: {_quote(step.change)}" for step in tuning.lineage)
     parts = [
         f"Aegis, an automated tuner of Triton kernels, found and verified this. The changes were made by {author}.",
