@@ -68,8 +68,6 @@ async def verify(run: Run, proposal: PatchProposed) -> PatchVerified | PatchReje
         return await _verify(run, proposal)
     except Refusal as refusal:
         return PatchRejected(proposal=proposal, stage=refusal.stage, reason=refusal.reason, findings=refusal.findings)
-    except speed.Disagreement as disagreement:
-        return PatchRejected(proposal=proposal, stage="benchmark", reason=str(disagreement))
 
 
 async def _verify(run: Run, proposal: PatchProposed) -> PatchVerified:

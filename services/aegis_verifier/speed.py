@@ -10,12 +10,9 @@ from aegis.runtime import Run
 from aegis.sources import Source
 from aegis.timing import Benchmark, Contestant, Row, bench_cases, median_interval, paired_ratio
 from aegis.variants import realigned, timed_cases
+from aegis_verifier.gate import Refusal
 
 ROUNDS = 30
-
-
-class Disagreement(Exception):
-    """The patch faulted, or gave wrong results, while it was being timed. Or it was to be faster, and is not."""
 
 
 async def measure(run: Run, brief: Briefed, patched: Source, seed: int) -> Benchmark | None:
@@ -33,9 +30,9 @@ async def measure_gain(run: Run, brief: Briefed, tuned: Source, seed: int) -> Be
     rows = [row for row in benchmark.rows if row.dims in wanted] if benchmark else []
     ratios = [row.patch_over_original.value for row in rows if row.patch_over_original]
     if benchmark is None or len(ratios) < len(wanted):
-        raise Disagreement("it could not be timed beside the original at every shape that it was tuned for")
+        raise Refusal("benchmark", "it could not be timed beside the original at every shape that it was tuned for")
     if (ratio := statistics.geometric_mean(ratios)) >= 1:
-        raise Disagreement(f"at the shapes that it was tuned for, it takes {ratio:.3f}× the original's time")
+        raise Refusal("benchmark", f"at the shapes that it was tuned for, it takes {ratio:.3f}× the original's time")
     return benchmark
 
 
@@ -58,7 +55,9 @@ async def _measure(
         for position, case in enumerate(cases):
             patch = laps["patch", position]
             if patch.agrees is False or "illegal memory access" in patch.note:
-                raise Disagreement(f"while timed at {case}, {patch.note or 'its results differ from the reference'}")
+                raise Refusal(
+                    "benchmark", f"while timed at {case}, {patch.note or 'its results differ from the reference'}"
+                )
             if patch.microseconds:
                 rows.append(_row(brief, cases, position, laps))
         noise = noise or paired_ratio(laps["again", 0].microseconds, laps["patch", 0].microseconds)
