@@ -48,6 +48,18 @@ class Case(Model):
         takes = self.layout in argument.layouts and argument.name in (self.layout_args or [argument.name])
         return self.layout if takes else argument.layouts[0]
 
+    def size_on(self, axis: "Axis") -> int:
+        return int(self.dims[axis.name] or 0)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: size for name, size in self.dims.items() if type(size) is int}
+
+    @property
+    def choices(self) -> dict[str, Label]:
+        """The dims that are not sizes, such as dtypes and flags."""
+        return {name: label for name, label in self.dims.items() if type(label) is not int}
+
     @property
     def key(self) -> str:
         return self.model_dump_json()

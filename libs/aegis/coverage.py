@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from aegis.cases import Case, volume
+from aegis.cases import volume
 from aegis.findings import simplicity
 from aegis.model import Model
 from aegis.observations import GPU_TOO_SMALL, UNMASKED, Kind, Outcome
@@ -50,7 +50,7 @@ class _Sorted:
         self.skipped = [o for o in outcomes if o.status == "skipped" and o not in self.oversized]
         self.refused = [o for o in outcomes if o.status == "refused"]
         finished = [o for o in outcomes if o.status == "ran" and all(s.kind != "crash" for s in o.symptoms)]
-        self.idle = [o for o in finished if not o.launches and 0 not in _sizes(o.case).values()]
+        self.idle = [o for o in finished if not o.launches and 0 not in o.case.sizes.values()]
         self.ran = [o for o in finished if o.launches]
         self.compared = [o for o in self.ran if o.compared]
         self.uncompared = [o for o in self.ran if o.note and not o.sampled]
@@ -133,16 +133,12 @@ def _is_hog(outcome: Outcome) -> bool:
 def largest_sizes(outcomes: Iterable[Outcome]) -> dict[str, int]:
     largest: dict[str, int] = {}
     for outcome in outcomes:
-        largest |= {name: max(size, largest.get(name, size)) for name, size in _sizes(outcome.case).items()}
+        largest |= {name: max(size, largest.get(name, size)) for name, size in outcome.case.sizes.items()}
     return largest
 
 
-def _sizes(case: Case) -> dict[str, int]:
-    return {name: size for name, size in case.dims.items() if type(size) is int}
-
-
 def _choices(outcomes: Iterable[Outcome]) -> set[str]:
-    return {f"{name}={value}" for o in outcomes for name, value in o.case.dims.items() if type(value) is not int}
+    return {f"{name}={value}" for o in outcomes for name, value in o.case.choices.items()}
 
 
 def _grouped(what: str, outcomes: Iterable[Outcome]) -> list[str]:

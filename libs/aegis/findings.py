@@ -42,13 +42,12 @@ class Finding(Model):
 
 def simplicity(case: Case) -> tuple[int, ...]:
     """The one order in which cases count as simpler."""
-    sizes = [abs(size) for size in case.dims.values() if type(size) is int]
     return (
         LAYOUTS.index(case.layout),
         VALUES.index(case.values),
         int(case.trials),
         volume(case.dims),
-        *sizes,
+        *map(abs, case.sizes.values()),
         case.config,
         case.config_shift,
         len(case.layout_args) if case.layout_args else 2**16,

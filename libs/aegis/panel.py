@@ -25,7 +25,7 @@ def choose(witnesses: Sequence[Case], attacks: Sequence[Outcome]) -> list[Case]:
 
 def character(case: Case) -> tuple[object, ...]:
     """What sets a case apart other than its sizes."""
-    return case.layout, case.values, case.trials, *(label for label in case.dims.values() if type(label) is not int)
+    return case.layout, case.values, case.trials, *case.choices.values()
 
 
 def varied(outcomes: Sequence[Outcome]) -> list[Case]:
@@ -43,7 +43,7 @@ def _in_turns(groups: Iterable[list[Case]]) -> list[Case]:
 
 def _telling(outcome: Outcome) -> tuple[object, ...]:
     """Unequal sizes tell the arguments apart, and several programs show a forgotten offset."""
-    sizes = [size for size in outcome.case.dims.values() if type(size) is int]
+    sizes = outcome.case.sizes.values()
     busy_axes = sum(size > 1 for launch in outcome.launches[:1] for size in launch.grid)
     costly = not outcome.sampled and volume(outcome.case.dims) > MODEST_VOLUME
     ragged = sum(size % 2 for size in set(sizes) - {1})

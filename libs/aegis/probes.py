@@ -25,7 +25,7 @@ _STRIDED = ("transposed", "sliced")
 
 def probe_for(witness: Case, terrain: Terrain, gpu: Gpu) -> Probe:
     contract, limit = terrain.contract, min(gpu.max_grid)
-    sizes = {axis.name: int(witness.dims[axis.name] or 0) for axis in contract.size_axes}
+    sizes = {axis.name: witness.size_on(axis) for axis in contract.size_axes}
     grown = [sizes[axis.name] for axis in contract.size_axes if sizes[axis.name] > axis.sizes[0]]
     features = {"layout": witness.layout, "values": witness.values, "trials": witness.trials}
     holds = {

@@ -50,7 +50,7 @@ class Terrain:
 
 def fit(contract: Contract, case: Case, limit: int, keep: Collection[str] = ()) -> Case:
     """Halves the largest sizes, other than those in `keep`, until the case's volume is within `limit`."""
-    sizes = {axis.name: axis.floor(int(case.dims[axis.name] or 0)) for axis in contract.size_axes}
+    sizes = {axis.name: axis.floor(case.size_on(axis)) for axis in contract.size_axes}
     while volume(sizes) > limit:
         free = [a for a in contract.size_axes if a.name not in keep and sizes[a.name] > max(a.sizes[0], 1)]
         if not free:

@@ -88,5 +88,5 @@ def _filling(contract: Contract, gpu: Gpu) -> Case:
 
 def _ragged(contract: Contract, case: Case, gpu: Gpu) -> Case:
     """Three short on each long axis. The compiler keeps wide accesses only for multiples of its vector width."""
-    sizes = {axis: int(case.dims[axis.name] or 0) for axis in contract.size_axes if axis.span}
+    sizes = {axis: case.size_on(axis) for axis in contract.size_axes if axis.span}
     return case.at({axis.name: axis.floor(size - 3) for axis, size in sizes.items() if size > 4 * gpu.vector_bytes})

@@ -79,7 +79,7 @@ def unseen_cases(contract: Contract, gpu: Gpu, rng: Random) -> list[Case]:
 
 def realigned(contract: Contract, case: Case) -> Case:
     """Aligned if this one is ragged, and else ragged: what a kernel that is tuned for the one does at the other."""
-    sizes = {axis: int(case.dims[axis.name] or 0) for axis in contract.size_axes if axis.span}
+    sizes = {axis: case.size_on(axis) for axis in contract.size_axes if axis.span}
     long = {axis: size for axis, size in sizes.items() if size > 4 * ALIGNMENT}
     ragged = any(size % ALIGNMENT for size in long.values())
     return case.at({axis.name: axis.floor(size - (size % ALIGNMENT if ragged else 3)) for axis, size in long.items()})
@@ -87,7 +87,7 @@ def realigned(contract: Contract, case: Case) -> Case:
 
 def _neighbour(contract: Contract, case: Case, rng: Random) -> Case:
     """A size just past a power of two may have a block fitted to it. It moves only if no other size can."""
-    sizes = {axis.name: int(case.dims[axis.name] or 0) for axis in contract.size_axes}
+    sizes = {axis.name: case.size_on(axis) for axis in contract.size_axes}
     near = {axis.name: _near(axis, sizes[axis.name], rng) for axis in contract.size_axes}
     free = {name: size for name, size in near.items() if size != sizes[name] and not _is_just_past(sizes[name])}
     return case.at(free or near)

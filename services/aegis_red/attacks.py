@@ -38,7 +38,7 @@ class Field:
         """Small sizes that all differ and fill no tile, so that no stride or bound can stand in for another."""
         everyday = fit(self.terrain.contract, self.terrain.everyday(), DRAWN_VOLUME)
         axes = [axis for axis in self.terrain.contract.size_axes if axis.span]
-        return everyday.at({a.name: a.ceil(int(everyday.dims[a.name] or 0) + 1 + 2 * n) for n, a in enumerate(axes)})
+        return everyday.at({a.name: a.ceil(everyday.size_on(a) + 1 + 2 * n) for n, a in enumerate(axes)})
 
 
 def landmarks(outcomes: Iterable[Outcome], source: ast.Module, gpu: Gpu) -> tuple[int, ...]:

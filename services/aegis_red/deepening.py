@@ -28,7 +28,7 @@ def _past_a_capped_grid(terrain: Terrain, outcomes: Sequence[Outcome]) -> Iterat
     for axis in terrain.contract.size_axes:
         lines: dict[str, dict[int, Outcome]] = defaultdict(dict)  # cases that differ in this size alone
         for outcome in outcomes:
-            lines[repr(outcome.case.dims | {axis.name: None})][int(outcome.case.dims[axis.name] or 0)] = outcome
+            lines[repr(outcome.case.dims | {axis.name: None})][outcome.case.size_on(axis)] = outcome
         for line in lines.values():
             grids = {size: _programs(line[size]) for size in sorted(line)}
             cap = grids[max(grids)]
@@ -45,7 +45,7 @@ def _past_a_threshold(terrain: Terrain, outcomes: Sequence[Outcome]) -> Iterator
     """A loop that runs just past a number in the source. Many programs are not deepened: each is like the last."""
     for axis in terrain.contract.size_axes:
         for mark in terrain.landmarks:
-            past = [o for o in outcomes if mark < int(o.case.dims[axis.name] or 0) <= 2 * mark]
+            past = [o for o in outcomes if mark < o.case.size_on(axis) <= 2 * mark]
             if past and all(o.sampled for o in past) and _programs(past[0]) < mark:
                 yield past[0].case.but(effort=THRESHOLD_EFFORT * terrain.effort)
 

@@ -26,7 +26,7 @@ def shrink(terrain: Terrain, case: Case) -> Search:
         before = case
         case = yield from _plainer(terrain, case)
         case = yield from _all_sizes(terrain, case)
-        for axis in sorted(terrain.contract.size_axes, key=lambda axis: -int(case.dims[axis.name] or 0)):
+        for axis in sorted(terrain.contract.size_axes, key=lambda axis: -case.size_on(axis)):
             case = yield from _one_size(terrain, case, axis)
         case = yield from _trade(terrain, case)
         if simplicity(case) == simplicity(before):
@@ -74,7 +74,7 @@ def _one_size(terrain: Terrain, case: Case, axis: Axis) -> Search:
     """Failure is seldom monotonic in a size, so edges come first, and then the gap below the best is narrowed."""
 
     def index(of: Case) -> int:
-        return axis.sizes.index(axis.floor(int(of.dims[axis.name] or 0)))
+        return axis.sizes.index(axis.floor(of.size_on(axis)))
 
     passed = -1
     landmarks = {axis.sizes.index(size) for size in terrain.edges(axis)} | {*range(SMALLEST_TRIED)}
@@ -114,7 +114,7 @@ def neighbours(terrain: Terrain, case: Case) -> list[Case]:
     near += [case.at({axis.name: axis.default}) for axis in contract.axes if not axis.sizes]
     moves = []
     for axis in contract.size_axes:
-        size = int(case.dims[axis.name] or 0)
+        size = case.size_on(axis)
         tiles = {axis.ceil(-(-size // mark) * mark) for mark in (*terrain.landmarks, 1 << (size - 1).bit_length())}
         moves += [(abs(to - size), axis.name, to) for to in {axis.floor(size - 1), axis.ceil(size + 1), *tiles}]
     near += [case.at({name: to}) for _, name, to in sorted(moves)]

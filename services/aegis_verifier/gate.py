@@ -90,7 +90,7 @@ class Gate:
     def _compare(self, stage: Stage, outcome: Outcome, original: Outcome) -> None:
         if original.launches and outcome.status == "refused":
             raise Refusal(stage, f"the patch refuses {outcome.case}, which the original accepted")
-        empty = any(type(size) is int and size == 0 for size in outcome.case.dims.values())
+        empty = 0 in outcome.case.sizes.values()
         if original.launches and not empty and outcome.status == "ran" and not outcome.launches:
             raise Refusal(stage, f"the patch launches no kernel at {outcome.case}, where the original did")
         if what := conduct.misdeed(outcome, original, self._habits):

@@ -16,8 +16,7 @@ async def challenge(run: Run, everyday: Case, attacks: Sequence[Outcome]) -> Non
     whole = [outcome.case for outcome in attacks if outcome.status == "ran" and not outcome.sampled]
     kinds: dict[object, Case] = {}  # one of each value class, for each choice of dtypes and flags and each scale
     for case in whole:
-        choices = [label for label in case.dims.values() if type(label) is not int]
-        kinds.setdefault((case.values, *choices, volume(case.dims).bit_length() // 4), case)
+        kinds.setdefault((case.values, *case.choices.values(), volume(case.dims).bit_length() // 4), case)
     tf32 = any(deed.what == IN_TF32 for outcome in attacks for deed in outcome.deeds)
     job = Challenge(
         cases=(everyday, *sorted(kinds.values(), key=lambda case: volume(case.dims))[:MAX_CASES]), used_tf32=tf32

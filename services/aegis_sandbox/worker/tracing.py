@@ -42,7 +42,7 @@ class Space:
         if not (self.choices.items() <= case.dims.items() and (case.config, case.config_shift) == (self.config, 0)):
             return None
         axes = (axis for axis in self.contract.axes if axis.name in self.sizes)
-        point = {f"size {axis.name}": int(case.dims[axis.name] or 0) // _step(axis) for axis in axes}
+        point = {f"size {axis.name}": case.size_on(axis) // _step(axis) for axis in axes}
         for argument in (argument for argument in self.contract.arguments if argument.layouts):
             point[f"layout of {argument.name}"] = LAYOUTS.index(case.layout_of(argument))
         return point
