@@ -1,12 +1,11 @@
 """The few cases on which candidates are screened."""
 
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Sequence
 
 from aegis.cases import Case, volume
 from aegis.findings import simplicity
 from aegis.observations import Outcome
-from aegis.sampling import distinct
+from aegis.sampling import distinct, in_turns
 
 # Only a candidate that helps the first case runs the others, and a case that is missing costs a whole round.
 MAX_FAILING = 12
@@ -34,11 +33,7 @@ def varied(outcomes: Sequence[Outcome]) -> list[Case]:
     for outcome in sorted(outcomes, key=_telling):
         case, faults = outcome.case, outcome.primary.key if outcome.primary else ""
         kinds.setdefault((faults, outcome.sampled, case.layout), {}).setdefault(character(case), []).append(case)
-    return _in_turns(_in_turns(kind.values()) for kind in kinds.values())
-
-
-def _in_turns(groups: Iterable[list[Case]]) -> list[Case]:
-    return [case for turn in zip_longest(*groups) for case in turn if case]
+    return in_turns(in_turns(kind.values()) for kind in kinds.values())
 
 
 def _telling(outcome: Outcome) -> tuple[object, ...]:

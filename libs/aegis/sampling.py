@@ -121,3 +121,8 @@ def extremes(terrain: Terrain, rng: Random) -> Iterator[Case]:
 
 def distinct(cases: Iterable[Case]) -> list[Case]:
     return list({case.key: case for case in cases}.values())
+
+
+def in_turns(groups: Iterable[Iterable[Case | None]]) -> list[Case]:
+    """Each group's first before any group's second, so that none crowds out another. A None passes its turn."""
+    return [case for turn in itertools.zip_longest(*groups) for case in turn if case]

@@ -10,7 +10,7 @@ from pydantic import Field
 from aegis.cases import Axis, Case, Label, Layout, Values
 from aegis.events import Briefed
 from aegis.observations import Outcome
-from aegis.sampling import Terrain, distinct
+from aegis.sampling import Terrain, distinct, in_turns
 from aegis_models import Council, Question, Shape, material
 
 # One job, about as dear as red's own random cases.
@@ -89,14 +89,14 @@ async def propose(council: Council, asked: Question[Proposal], terrain: Terrain,
 
 
 def cases_of(proposal: Proposal, terrain: Terrain, seed: int) -> list[Case]:
-    """Takes turns, so that no generator crowds out another. The sandbox holds each case to `valid`."""
+    """The sandbox holds each case to `valid`."""
     rng = Random(f"{seed} model")
     single = (
         _case(terrain, {dim.name: dim.value for dim in stress.dims}, stress.layout, stress.values, (), rng)
         for stress in proposal.cases[:MAX_CASES]
     )
     streams = [single, *(_draws(generator, terrain, rng) for generator in proposal.generators[:MAX_CASES])]
-    return distinct(case for turn in itertools.zip_longest(*streams) for case in turn if case)[:MAX_CASES]
+    return distinct(in_turns(streams))[:MAX_CASES]
 
 
 def _draws(generator: Generator, terrain: Terrain, rng: Random) -> Iterator[Case | None]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import zip_longest
 
 from aegis import dissecting, findings, sources
 from aegis.cases import MAX_EFFORT, Case, Contract
@@ -16,7 +15,7 @@ from aegis.observations import Outcome
 from aegis.probes import cases_for
 from aegis.proving import prove
 from aegis.runtime import Run, Service
-from aegis.sampling import Terrain, distinct
+from aegis.sampling import Terrain, distinct, in_turns
 from aegis.variants import thin_cases, timed_cases
 from aegis_models import Council, Provider, material
 from aegis_red import proposals
@@ -118,10 +117,8 @@ async def _causes(campaign: Campaign, terrain: Terrain) -> list[Finding]:
 
 
 def _probes(brief: Briefed) -> list[Case]:
-    """Takes turns, so that no lesson crowds out another."""
     probes = (hint.action for hint in brief.lessons if isinstance(hint.action, Probe))
-    turns = zip_longest(*(cases_for(probe, brief.contract, brief.gpu) for probe in probes))
-    return distinct(case for turn in turns for case in turn if case)[:MAX_PROBE_CASES]
+    return distinct(in_turns(cases_for(probe, brief.contract, brief.gpu) for probe in probes))[:MAX_PROBE_CASES]
 
 
 async def _scout(campaign: Campaign, contract: Contract, probes: Sequence[Case]) -> tuple[int, list[Outcome]]:
