@@ -1,5 +1,6 @@
 """What the sandbox measures when it runs a case."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from aegis.cases import Case, Label
@@ -95,6 +96,11 @@ class Launch(Model):
     scalars: dict[str, Label]
     constants: dict[str, Label]
     configs: int = 1  # how many its autotuner chooses among
+
+
+def sites_of(launches: Iterable[Launch]) -> list[Site]:
+    """Their kernels, and the lines that launched them."""
+    return [site for launch in launches for site in (launch.kernel, launch.caller) if site]
 
 
 class Deed(Model):

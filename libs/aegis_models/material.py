@@ -56,10 +56,6 @@ def launches(seen: Iterable[Launch]) -> str:
     return listed("Launches", map(words, seen))
 
 
-def sites_of(seen: Iterable[Launch]) -> list[Site]:
-    return [site for launch in seen for site in (launch.kernel, launch.caller) if site]
-
-
 def located(sites: Iterable[Site], files: Collection[str]) -> list[Site]:
     """A site in an installed library has an absolute path. Its file, if fetched, is named from its import root."""
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from aegis.observations import Outcome, Site
+from aegis.observations import Outcome, Site, sites_of
 from aegis_rewriting.reading.modules import Project
 from aegis_rewriting.reading.trace import Trace
 
@@ -24,5 +24,4 @@ def wanted(project: Project, outcomes: Sequence[Outcome]) -> list[str]:
 
 def _sites(outcome: Outcome) -> Iterator[Site]:
     yield from (symptom.site for symptom in outcome.symptoms)
-    for launch in outcome.launches:
-        yield from filter(None, (launch.kernel, launch.caller))
+    yield from sites_of(outcome.launches)

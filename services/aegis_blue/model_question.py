@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from aegis import sources
 from aegis.events import Briefed, PatchRejected
 from aegis.findings import Finding
-from aegis.observations import Site
+from aegis.observations import Site, sites_of
 from aegis_models import Question, material
 from aegis_models.edits import Files, Patch, patch_shape
 
@@ -23,7 +23,7 @@ or `try`, or does the work in PyTorch.
 
 def question(brief: Briefed, target: str, files: Files, findings: Sequence[Finding], hint: str) -> Question[Patch]:
     launches = [launch for finding in findings for launch in finding.launches]
-    sites = [*(finding.symptom.site for finding in findings), *material.sites_of(launches)]
+    sites = [*(finding.symptom.site for finding in findings), *sites_of(launches)]
     sites = material.located(sites, files)
     shown = material.shown_files(target, files, sites)
     sections = material.joined(

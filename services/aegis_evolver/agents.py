@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from aegis.events import Briefed
+from aegis.observations import sites_of
 from aegis.outside import one_line
 from aegis.runtime import Run
 from aegis.tuning import MODEL_PREFIX, Trial
@@ -115,7 +116,7 @@ def _question(brief: Briefed, parent: Parent, costs: Mapping[str, float], histor
     def outcome(trial: Trial) -> str:
         return ", ".join(str(part) for part in (trial.status, trial.gain, trial.reason) if part)
 
-    sites = material.located(material.sites_of(parent.launches), parent.files)
+    sites = material.located(sites_of(parent.launches), parent.files)
     shown = material.shown_files(parent.target, parent.files, sites)
     sections = material.joined(
         material.listing(shown, sites),

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from aegis.cases import Axis, Case, Label, Layout, Values
 from aegis.events import Briefed
-from aegis.observations import Outcome
+from aegis.observations import Outcome, sites_of
 from aegis.sampling import Terrain, distinct, in_turns
 from aegis_models import Council, Question, Shape, material
 
@@ -64,7 +64,7 @@ def question(
     brief: Briefed, target: str, files: Mapping[str, bytes], recalled: Sequence[Case], seen: Sequence[Outcome]
 ) -> Question[Proposal]:
     launches = seen[0].launches
-    sites = material.located(material.sites_of(launches), files)
+    sites = material.located(sites_of(launches), files)
     free = [argument.name for argument in brief.contract.arguments if argument.takes_any_values]
     failures = {outcome.primary.key: outcome for outcome in reversed(seen) if outcome.primary}.values()
     sections = material.joined(

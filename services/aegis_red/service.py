@@ -11,7 +11,7 @@ from aegis.events import AttackFinished, Briefed, Recalled, RecallRequested, Run
 from aegis.findings import Finding
 from aegis.jobs import Executed, Fetch, Fetched
 from aegis.lessons import Probe
-from aegis.observations import Outcome
+from aegis.observations import Outcome, sites_of
 from aegis.probes import cases_for
 from aegis.proving import prove
 from aegis.runtime import Run, Service
@@ -92,7 +92,7 @@ async def _consult(run: Run, council: Council, campaign: Campaign, terrain: Terr
 
 async def _library_files(run: Run, everyday: Outcome) -> dict[str, bytes]:
     """A target often only calls a kernel, whose source is in an installed library."""
-    paths = dict.fromkeys(site.file for site in material.sites_of(everyday.launches) if site.file.startswith("/"))
+    paths = dict.fromkeys(site.file for site in sites_of(everyday.launches) if site.file.startswith("/"))
     if not paths:
         return {}
     job = Fetch(paths=tuple(paths)[: material.MAX_FILES])

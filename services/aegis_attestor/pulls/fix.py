@@ -12,7 +12,7 @@ from aegis.attestation.predicate import Heal
 from aegis.events import AttackFinished, Attested, PatchVerified, RunRequested, VariantChecked
 from aegis.findings import Finding
 from aegis.model import sha256
-from aegis.observations import Launch, Site
+from aegis.observations import Launch, Site, sites_of
 from aegis.runtime import Run
 from aegis.tuning import BASELINE
 from aegis_attestor.statement import heal_of, original_of
@@ -62,8 +62,8 @@ class Fix:
         """The faults, and the kernels and wrappers that their inputs went through."""
         for finding in self.findings:
             yield finding.symptom.site
-            yield from (site for launch in finding.launches for site in (launch.kernel, launch.caller) if site)
-        yield from (site for launch in self.launches for site in (launch.kernel, launch.caller) if site)
+            yield from sites_of(finding.launches)
+        yield from sites_of(self.launches)
 
     def identity(self, paths: Mapping[str, str]) -> str:
         """Equal for any heal of the same faulty functions, whatever it found first and however it mended them.
