@@ -25,6 +25,16 @@ class Resolution(Generic[S]):
     author: str
 
 
+async def consult(
+    council: Council, step: str, model: str | None, question: Question[S], meaning: Callable[[S], Hashable | None]
+) -> Resolution[S] | None:
+    """One model's answer or, if none is named, what they all come to."""
+    if model is None:
+        return await cross_check(council, step, question, meaning)
+    answer = await council.ask(step, model, question)
+    return Resolution(answer, model) if answer else None
+
+
 async def cross_check(
     council: Council, step: str, question: Question[S], meaning: Callable[[S], Hashable | None]
 ) -> Resolution[S] | None:

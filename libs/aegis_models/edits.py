@@ -11,12 +11,14 @@ from pydantic import Field, create_model
 
 from aegis import sources
 from aegis.errors import BadInput
+from aegis.outside import one_line
 from aegis.sources import encoding_of
 from aegis_models.material import lines_of
 from aegis_models.questions import Shape
 
 MAX_EDITS = 16
 MAX_NEW_LINES = 200
+MAX_SENTENCE = 240
 # Each costs a parse of the file.
 MAX_HUNKS_TRIED = 64
 
@@ -34,6 +36,11 @@ class Edit(Shape):
 class Patch(Shape):
     edits: tuple[Edit, ...]
     summary: str
+
+    @property
+    def sentence(self) -> str:
+        """The summary, fit for a report."""
+        return one_line(self.summary, MAX_SENTENCE) or "The model did not say what it changed."
 
 
 class Unusable(Exception):

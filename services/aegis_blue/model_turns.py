@@ -10,15 +10,13 @@ from pydantic import JsonValue
 
 from aegis.events import RULES, AttackFinished, Briefed, HealAbandoned, PatchProposed, PatchRejected
 from aegis.model import Model
-from aegis.outside import one_line
 from aegis.runtime import Run
 from aegis.sources import Source
 from aegis_blue import model_question
-from aegis_models import Council, Question, cross_check, edits, material
+from aegis_models import Council, consult, edits, material
 from aegis_models.edits import Files, Patch, Unusable
 
 JOINT_TURNS = 2
-MAX_SENTENCE = 240
 _STEP = "handover"
 
 
@@ -78,28 +76,17 @@ async def propose(
         if council.asked_earlier(step := f"patch {number}"):
             continue
         asked = question.plus(material.listed("Answers that made no patch", unusable)) if unusable else question
-        if (answer := await _turn(council, step, model, asked, desk)) is None:
+        if (reply := await consult(council, step, model, asked, desk.meaning)) is None:
             continue
-        patch, author = answer
+        patch, author = reply.answer, reply.author
         try:
             files = desk.files(patch)
         except Unusable as why:
             unusable.append(f"{author}: {why}")
             continue
         stored = await Source.store(source.target, files, run.blobs, source.installed)
-        sentence = one_line(patch.summary, MAX_SENTENCE) or "The model did not say what it changed."
-        return PatchProposed(round=len(rejections) + 1, source=stored, repairs=(sentence,), author=author)
+        return PatchProposed(round=len(rejections) + 1, source=stored, repairs=(patch.sentence,), author=author)
     return HealAbandoned(reason=f"{handover.reason} {_account(council, rejections, unusable)}")
-
-
-async def _turn(
-    council: Council, step: str, model: str | None, question: Question[Patch], desk: _Desk
-) -> tuple[Patch, str] | None:
-    if model:
-        patch = await council.ask(step, model, question)
-        return (patch, model) if patch else None
-    resolution = await cross_check(council, step, question, desk.meaning)
-    return (resolution.answer, resolution.author) if resolution else None
 
 
 def _account(council: Council, rejections: Sequence[PatchRejected], unusable: Sequence[str]) -> str:

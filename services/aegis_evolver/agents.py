@@ -12,15 +12,13 @@ from functools import partial
 
 from aegis.events import Briefed
 from aegis.observations import sites_of
-from aegis.outside import one_line
 from aegis.runtime import Run
 from aegis.tuning import MODEL_PREFIX, Trial
 from aegis_evolver.moves import Change, Parent
-from aegis_models import Council, Question, cross_check, edits, material
+from aegis_models import Council, Question, consult, edits, material
 from aegis_models.edits import Patch, Unusable
 
 TOGETHER = "council"
-MAX_SENTENCE = 240
 # A generator whose offer is empty is not asked about that parent again, so a slip gets a second chance.
 ATTEMPTS = 2
 
@@ -77,27 +75,16 @@ class Agents:
         self, step: str, model: str | None, question: Question[Patch], parent: Parent
     ) -> tuple[Change | None, str]:
         for attempt in range(ATTEMPTS):
-            answer = await self._answer(f"{step}.{attempt}", model, question, parent)
-            if answer is None or not answer[0].edits:
+            reply = await consult(self._council, f"{step}.{attempt}", model, question, partial(_meaning, parent))
+            if reply is None or not reply.answer.edits:
                 break
-            patch, author = answer
             try:
-                files = edits.patched(parent.files, patch)
+                files = edits.patched(parent.files, reply.answer)
             except Unusable as why:
                 question = question.plus(f"An earlier answer could not be used: {why}.")
                 continue
-            sentence = one_line(patch.summary, MAX_SENTENCE) or "The model did not say what it changed."
-            return Change("kernel", sentence, files), author
+            return Change("kernel", reply.answer.sentence, files), reply.author
         return None, ""
-
-    async def _answer(
-        self, step: str, model: str | None, question: Question[Patch], parent: Parent
-    ) -> tuple[Patch, str] | None:
-        if model:
-            patch = await self._council.ask(step, model, question)
-            return (patch, model) if patch else None
-        resolution = await cross_check(self._council, step, question, partial(_meaning, parent))
-        return (resolution.answer, resolution.author) if resolution else None
 
 
 def _name_of(model: str) -> str:
