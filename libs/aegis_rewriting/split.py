@@ -13,12 +13,12 @@ from aegis_rewriting import edits
 from aegis_rewriting.copying import indented
 from aegis_rewriting.drafts import Draft
 from aegis_rewriting.edits import Repair, Splice
-from aegis_rewriting.reading.algebra import Test, Value, farthest
-from aegis_rewriting.reading.kernels import Kernel, item_bytes, numbers
+from aegis_rewriting.reading.algebra import Test, Value
+from aegis_rewriting.reading.kernels import Kernel, item_bytes
 from aegis_rewriting.reading.modules import Module, Project, argument, names_in
 from aegis_rewriting.reading.phrases import phrases, spell
 from aegis_rewriting.reading.trace import Access
-from aegis_rewriting.reading.walks import SPECIALISED_MULTIPLE
+from aegis_rewriting.reading.walks import SPECIALISED_MULTIPLE, seen
 
 INT32_LIMIT = 2**31
 _COMMENT = "# A mask would narrow these accesses, so only the last block takes one."
@@ -89,7 +89,7 @@ def _interior(kernel: Kernel, test: Test, first: ast.stmt, scene: Scene) -> str 
     lanes = [atom for atom in test.excess.atoms if atom.axes]
     if [atom.kind for atom in lanes] != ["lane"] or test.excess.coefficient(lanes[0]) != Value.number(1):
         return None
-    bound = Value.of((atoms, -n) for atoms, n in test.excess.terms if n < 0)
+    bound = test.excess.subtracted
     start = test.excess + bound - Value.atom(lanes[0])
     if not start.varies or bound.varies or not _narrows(kernel, bound, scene.gpu):
         return None
@@ -103,7 +103,7 @@ def _interior(kernel: Kernel, test: Test, first: ast.stmt, scene: Scene) -> str 
 def _narrows(kernel: Kernel, bound: Value, gpu: Gpu) -> bool:
     """Whether a vector holds several elements, and DOMAIN has bounds that the compiler cannot tell are aligned."""
     narrowest = min(item_bytes(facts.dtype) for launch in kernel.launches for facts in launch.tensors.values())
-    ragged = any(farthest(bound, numbers(launch), launch.grid) % SPECIALISED_MULTIPLE for launch in kernel.launches)
+    ragged = any(seen(bound, launch) % SPECIALISED_MULTIPLE for launch in kernel.launches)
     return ragged and narrowest < gpu.vector_bytes
 
 

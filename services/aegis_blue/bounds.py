@@ -8,10 +8,11 @@ from itertools import product
 from statistics import fmean
 
 from aegis.observations import Launch, TensorFacts
-from aegis_rewriting.reading.algebra import Atom, Value, farthest
+from aegis_rewriting.reading.algebra import Atom, Value
 from aegis_rewriting.reading.kernels import Kernel, numbers
 from aegis_rewriting.reading.phrases import Phrase, offsets, phrases
 from aegis_rewriting.reading.trace import Access
+from aegis_rewriting.reading.walks import seen
 
 # Past the best few, a bound is a coincidence of the cases that were run.
 MAX_GUARDS = 3
@@ -49,7 +50,7 @@ class Guard:
 def guards(kernel: Kernel, access: Access) -> list[list[Guard]]:
     """For each index that can leave the tensor, its likeliest guards, best first."""
     tensor = kernel.tensor_of(access)
-    launches = [launch for launch in kernel.launches if tensor in launch.tensors]
+    launches = kernel.launches_with(tensor)
     if tensor is None or access.is_block:
         return []
     # A helper that made the mask may have names for parts of the address that the kernel lacks.
@@ -131,12 +132,12 @@ def _is_stride(kernel: Kernel, name: str) -> bool:
 def _weigh(guard: Guard, stride: Value, tensor: str, launches: list[Launch], tested: set[Value]) -> Guard | None:
     scores, needed = [], False
     for launch in launches:
-        given, bound = numbers(launch), guard.bound
-        limit = bound.of(launch) if isinstance(bound, Unpassed) else farthest(bound, given, launch.grid)
-        reach = farthest(guard.index, given, launch.grid) + 1
+        bound = guard.bound
+        limit = bound.of(launch) if isinstance(bound, Unpassed) else seen(bound, launch)
+        reach = seen(guard.index, launch) + 1
         if math.isnan(limit) or math.isnan(reach):
             return _weigh_unseen(guard, tested)
-        is_size = limit in sizes_along(launch.tensors[tensor], farthest(stride, given, launch.grid))
+        is_size = limit in sizes_along(launch.tensors[tensor], seen(stride, launch))
         reached = 0 < limit <= reach
         # A block's own length is always reached and never passed, and says nothing unless it is a size too.
         close = limit / reach if reached and (is_size or limit < reach) else 0

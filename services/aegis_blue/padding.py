@@ -42,7 +42,7 @@ def _afresh(kernel: Kernel, load: Access, scope: Scope) -> Iterator[Phrase]:
     checked = argument(load.call, "boundary_check", 3) is not None
     for excess in reversed([*(test.excess for test in load.tests), *(kernel.trace.edges(load) if checked else ())]):
         for lane in (atom for atom in excess.atoms if atom.kind == "lane"):
-            bound = Value.of((atoms, -n) for atoms, n in excess.terms if n < 0)
+            bound = excess.subtracted
             start, length = excess + bound - Value.atom(lane), spell(lane.parts[0], known)
             index = spell((excess + bound).moved(dict.fromkeys(lane.axes, 0), 1), known)
             if not index and (offset := spell(start, known)) and length:

@@ -62,7 +62,7 @@ def _pass_size(kernel: Kernel, size: Unpassed) -> Written | None:
 
 def _size_at(kernel: Kernel, host: Host, size: Unpassed) -> str | None:
     """Prefers a tensor of the same size that the host has already measured, so that accesses share one bound."""
-    seen = [launch for launch in kernel.launches if size.tensor in launch.tensors]
+    seen = kernel.launches_with(size.tensor)
     texts = []
     for tensor, facts in seen[0].tensors.items():
         for dimension in (None, *range(len(facts.shape))):

@@ -109,6 +109,11 @@ class Value:
         """Whether it differs between the lanes, programs or iterations of one launch."""
         return bool(self.roots_of("program", "lane", "trip", "load", "reduced"))
 
+    @property
+    def subtracted(self) -> "Value":
+        """The `bound` of `index - bound`."""
+        return Value.of((atoms, -n) for atoms, n in self.terms if n < 0)
+
     def coefficient(self, atom: Atom) -> "Value":
         return Value.of((tuple(a for a in atoms if a != atom), n) for atoms, n in self.terms if atom in atoms)
 

@@ -30,6 +30,10 @@ class Kernel:
         made = (each for each in self.launches if each.caller and is_at(host.module, host.call, each.caller))
         return next(made, self.launches[0])
 
+    def launches_with(self, tensor: str | None) -> list[Launch]:
+        """An optional tensor is missing from the others."""
+        return [launch for launch in self.launches if tensor in launch.tensors]
+
     def accesses_at(self, site: Site) -> list[Access]:
         """More than one if the site is in a helper that is called more than once."""
         return [access for access in self.trace.accesses if is_at(access.scope.module, access.call, site)]

@@ -12,11 +12,12 @@ from aegis_blue.scene import Scene
 from aegis_rewriting import edits, launching
 from aegis_rewriting.edits import Candidate, Repair, Splice
 from aegis_rewriting.reading import flow
-from aegis_rewriting.reading.algebra import Atom, Value, farthest
+from aegis_rewriting.reading.algebra import Atom, Value
 from aegis_rewriting.reading.host import Host
-from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import argument, fresh_name
 from aegis_rewriting.reading.phrases import tight
+from aegis_rewriting.reading.walks import seen
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -35,7 +36,7 @@ class _Restriding:
 
     def __init__(self, kernel: Kernel, tensor: str) -> None:
         self._kernel, self._tensor, self._module = kernel, tensor, kernel.trace.module
-        self._launches = [launch for launch in kernel.launches if tensor in launch.tensors]
+        self._launches = kernel.launches_with(tensor)
         self._names: dict[int, str] = {}  # the new parameter for each dimension
 
     def repair(self) -> Iterator[Repair]:
@@ -113,7 +114,7 @@ class _Restriding:
 
     def _fits(self, launch: Launch, step: Value, dimension: int) -> tuple[bool, bool]:
         """Whether the step is this dimension's stride in a contiguous tensor or in some other; and in this one."""
-        facts, size = launch.tensors[self._tensor], farthest(step, numbers(launch), launch.grid)
+        facts, size = launch.tensors[self._tensor], seen(step, launch)
         if dimension >= len(facts.shape):
             return False, False
         others = (other.strides[dimension] for other in launch.tensors.values() if len(other.shape) == len(facts.shape))

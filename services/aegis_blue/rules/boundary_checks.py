@@ -8,12 +8,13 @@ from aegis_blue.bounds import sizes_along
 from aegis_blue.scene import Scene
 from aegis_rewriting import edits
 from aegis_rewriting.edits import Candidate, Repair
-from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.algebra import Value
 from aegis_rewriting.reading.expressions import evaluate
-from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import Module, argument
 from aegis_rewriting.reading.phrases import phrases
 from aegis_rewriting.reading.trace import Access
+from aegis_rewriting.reading.walks import seen
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -39,14 +40,10 @@ def propose_shapes(scene: Scene) -> Iterator[Candidate]:
 def _resize(kernel: Kernel, access: Access, module: Module, made: ast.Call) -> Iterator[Repair]:
     """Each entry of `shape` that is not how far the tensor goes along that axis's stride."""
     shape, strides, tensor = argument(made, "shape", 1), argument(made, "strides", 2), kernel.tensor_of(access)
-    launches = [launch for launch in kernel.launches if tensor in launch.tensors]
+    launches = kernel.launches_with(tensor)
 
     def fits(size: Value, stride: Value) -> bool:
-        return all(
-            farthest(size, numbers(at), at.grid)
-            in sizes_along(at.tensors[tensor or ""], farthest(stride, numbers(at), at.grid))
-            for at in launches
-        )
+        return all(seen(size, at) in sizes_along(at.tensors[tensor or ""], seen(stride, at)) for at in launches)
 
     known = phrases(kernel.trace.scopes[module.statement(made)], 0)
     for entries in zip(getattr(shape, "elts", ()), getattr(strides, "elts", ()), strict=False):

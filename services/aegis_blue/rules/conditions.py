@@ -10,12 +10,13 @@ from aegis_blue.bounds import Unpassed, sizes_along
 from aegis_blue.scene import Scene
 from aegis_rewriting import edits
 from aegis_rewriting.edits import Candidate, Repair, Splice
-from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.algebra import Value
 from aegis_rewriting.reading.expressions import evaluate
-from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import argument, names_in
 from aegis_rewriting.reading.phrases import Phrase, is_pure, phrases, tight
 from aegis_rewriting.reading.trace import Access
+from aegis_rewriting.reading.walks import seen
 
 _OPPOSITES = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Lt: ast.GtE, ast.GtE: ast.Lt, ast.Gt: ast.LtE, ast.LtE: ast.Gt}
 
@@ -135,20 +136,17 @@ def _floors(kernel: Kernel, access: Access, known: list[Phrase]) -> Iterator[_Co
 def _ceilings(kernel: Kernel, access: Access, known: list[Phrase]) -> Iterator[_Condition]:
     """For a loaded index whose sentinel is one past the end."""
     tensor = kernel.tensor_of(access) or ""
-    launches = [launch for launch in kernel.launches if tensor in launch.tensors]
+    launches = kernel.launches_with(tensor)
     for phrase, stride in _indices(kernel, access, known):
         if not launches or not phrase.value.roots_of("load"):
             continue
-        sizes = [{*sizes_along(at.tensors[tensor], farthest(stride, numbers(at), at.grid))} for at in launches]
+        sizes = [{*sizes_along(at.tensors[tensor], seen(stride, at))} for at in launches]
         bounds: list[Value | Unpassed] = [
             bound.value for bound in known if bound.text.isidentifier() and not bound.value.varies
         ]
         bounds += [Unpassed(tensor, dimension) for dimension in range(len(launches[0].tensors[tensor].shape))]
         for bound in bounds:
-            given = (
-                bound.of(at) if isinstance(bound, Unpassed) else farthest(bound, numbers(at), at.grid)
-                for at in launches
-            )
+            given = (bound.of(at) if isinstance(bound, Unpassed) else seen(bound, at) for at in launches)
             fits = all(size in along for size, along in zip(given, sizes, strict=True))
             if fits and (limit := passing.written(kernel, bound, access.scope, known, "bound")):
                 yield _Condition(f"{phrase.text} < {limit[0]}", phrase.value, limit[1])

@@ -7,11 +7,12 @@ from aegis_blue.scene import Scene
 from aegis_rewriting import edits
 from aegis_rewriting.edits import Candidate, Repair
 from aegis_rewriting.reading import flow
-from aegis_rewriting.reading.algebra import Value, farthest
+from aegis_rewriting.reading.algebra import Value
 from aegis_rewriting.reading.host import Host
-from aegis_rewriting.reading.kernels import Kernel, numbers
+from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import LANGUAGE, Module, parameters
 from aegis_rewriting.reading.phrases import tight
+from aegis_rewriting.reading.walks import seen
 
 
 def propose(scene: Scene) -> Iterator[Candidate]:
@@ -127,8 +128,8 @@ def _derive(kernel: Kernel, host: Host) -> Iterator[Repair]:
         return
     (axes, meta), module = grid, host.module
     for axis, (bound, step) in _coverage(kernel).items():
-        given = [(numbers(launch), launch.grid) for launch in kernel.launches]
-        if axis >= len(axes.elts) or not any(g[axis] * farthest(step, n, g) < farthest(bound, n, g) for n, g in given):
+        short = (launch.grid[axis] * seen(step, launch) < seen(bound, launch) for launch in kernel.launches)
+        if axis >= len(axes.elts) or not any(short):
             continue
         top, bottom = (_on_host(value, host, meta or "meta") for value in (bound, step))
         if top and bottom:
@@ -145,7 +146,7 @@ def _coverage(kernel: Kernel) -> dict[int, tuple[Value, Value]]:
     found: dict[int, tuple[Value, Value]] = {}
     for excess in kernel.trace.limits:
         programs = [atom for atom in excess.atoms if atom.kind == "program"]
-        bound = Value.of((atoms, -n) for atoms, n in excess.terms if n < 0)
+        bound = excess.subtracted
         if len(programs) == 1 and not bound.varies:
             axis = sum(n for _, n in programs[0].parts[0].terms)
             found.setdefault(axis, (bound, excess.coefficient(programs[0])))

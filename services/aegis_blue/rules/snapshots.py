@@ -84,7 +84,7 @@ def _copy(kernel: Kernel, host: Host, tensor: str) -> str | None:
     if (passed := host.passed(tensor)) is None:
         return None
     name = tight(ast.unparse(passed))
-    if all(_is_dense(launch.tensors[tensor]) for launch in kernel.launches if tensor in launch.tensors):
+    if all(_is_dense(launch.tensors[tensor]) for launch in kernel.launches_with(tensor)):
         return f"{name}.clone()"
     return f"{name}.new_empty_strided({name}.shape, {name}.stride()).copy_({name})"
 

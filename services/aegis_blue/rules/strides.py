@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from aegis.observations import TensorFacts
 from aegis_blue.scene import Scene
 from aegis_rewriting import edits
+from aegis_rewriting.copying import code_of
 from aegis_rewriting.edits import Candidate, Repair
 from aegis_rewriting.reading import flow
 from aegis_rewriting.reading.host import Host
@@ -122,8 +123,7 @@ def _is_contiguous(facts: TensorFacts) -> bool:
 
 def _opening(function: ast.FunctionDef) -> ast.stmt:
     """The first statement but for the docstring and the author's own checks, which keep refusing what they refused."""
-    statements = function.body[ast.get_docstring(function) is not None :]
-    return next((node for node in statements if not isinstance(node, ast.Assert)), function.body[-1])
+    return next((node for node in code_of(function) if not isinstance(node, ast.Assert)), function.body[-1])
 
 
 def _copy(module: Module, function: ast.FunctionDef, name: str) -> Repair:
