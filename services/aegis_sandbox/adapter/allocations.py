@@ -50,7 +50,7 @@ def hollow_bytes(size: int) -> torch.Tensor:
     return torch.frombuffer(pages, dtype=torch.uint8)
 
 
-class _HostMode(Mode):
+class HostMode(Mode):
     """Follows a wrapper into its `torch.library` operators, where many libraries keep their launches."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,7 +66,7 @@ class _HostMode(Mode):
             return func.redispatch(torch._C.DispatchKeySet(backend), *args, **(kwargs or {}))
 
 
-class Poisoning(_HostMode):
+class Poisoning(HostMode):
     """Fills what `empty` returns with one byte, so that reading it shows in the results."""
 
     def __init__(self, memory: Memory, poison: int, element_limit: int, deeds: Deeds) -> None:
@@ -86,7 +86,7 @@ class Poisoning(_HostMode):
         return result
 
 
-class Hollowing(_HostMode):
+class Hollowing(HostMode):
     """Gives large tensors an address range and no memory, and skips the operators that would fill them.
 
     Views, strides and pointers all stay real, so a wrapper does just what it would do at that size.

@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import torch
 import triton.language as tl
@@ -48,6 +48,11 @@ class Call:
     tuners: dict[int, int] = field(default_factory=dict)  # the order in which they first ran
     configs: int = 1
     trial_site: Site | None = None  # a kernel whose autotuner ran trials
+
+    @classmethod
+    def caseless(cls) -> Self:
+        """For launches that belong to no case, such as those at import."""
+        return cls(Case(dims={}), {}, set())
 
 
 class Engine(Protocol):

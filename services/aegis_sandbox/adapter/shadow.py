@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from triton.runtime.jit import create_function_from_signature
 
-from aegis.cases import Case
 from aegis.hardware import gpu_for
 from aegis.observations import Program, Symptom
 from aegis_sandbox.adapter import compiler, stock
@@ -113,7 +112,7 @@ class Shadow(Interpreter):
 
     def _attempt(self, function: Any, grid: Program, given: Mapping[str, Any], *, sampled: bool) -> Checked:
         memory = Memory(WORK_PER_EFFORT * self._effort, sampled=sampled)
-        self.begin(Call(Case(dims={}), {}, set()), memory)
+        self.begin(Call.caseless(), memory)
         copies = _Copies(memory, COPIED_BYTES_PER_EFFORT * self._effort)
         try:
             # Smallest first, so that the tensors which hold indices are real.

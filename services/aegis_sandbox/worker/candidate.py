@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from aegis.cases import Case
 from aegis.hardware import Gpu
 from aegis.observations import Compiled, Deed, Symptom
 from aegis_sandbox.adapter import compiler, launches, sites
@@ -135,7 +134,7 @@ class InterpretedCandidate(Candidate):
         self._built: set[int] = set()
         self._forward: dict[str, tuple[torch.Tensor, Moment]] = {}
         # A launch at import, such as a warm-up, is run and forgotten.
-        self._engine.begin(launches.Call(Case(dims={}), {}, set()), Memory(64 * WORK_LIMIT, sampled=False))
+        self._engine.begin(launches.Call.caseless(), Memory(64 * WORK_LIMIT, sampled=False))
         with OnCuda():
             super().__init__(load())
 

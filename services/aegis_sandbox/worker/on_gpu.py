@@ -47,7 +47,7 @@ class GpuCandidate(Candidate):
         self._engine = self._hardware(gpu)
         launches.install(self._engine)
         extensions.watch(self._engine.launch_extension)
-        self._engine.begin(launches.Call(Case(dims={}), {}, set()))
+        self._engine.begin(launches.Call.caseless())
         super().__init__(load())
 
     def _hardware(self, gpu: Gpu) -> "Hardware":

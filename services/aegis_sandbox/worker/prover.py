@@ -38,7 +38,7 @@ _SHOWN_WHOLE = ("race-free", "fully-written")
 class Reasoner:
     def __init__(self, load: Callable[[], Target], gpu: Gpu) -> None:
         self._recorder = Recorder(gpu)
-        self._recorder.begin(launches.Call(Case(dims={}), {}, set()))
+        self._recorder.begin(launches.Call.caseless())
         with OnCuda():
             self._target = load()
         self._target.withhold_reference()

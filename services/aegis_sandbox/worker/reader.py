@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from aegis.cases import Case
 from aegis.errors import BadInput
 from aegis_sandbox.adapter import launches
 from aegis_sandbox.adapter.cpu import Interpreter
@@ -100,6 +99,6 @@ class Reader:
         return Tried(problem=problem, symptom=symptom, launches=len(call.launches), mutated=mutated)
 
     def _begin(self) -> tuple[launches.Call, Memory]:
-        call, memory = launches.Call(Case(dims={}), {}, set()), Memory(TRIAL_EFFORT * WORK_LIMIT, sampled=False)
+        call, memory = launches.Call.caseless(), Memory(TRIAL_EFFORT * WORK_LIMIT, sampled=False)
         self._engine.begin(call, memory)
         return call, memory

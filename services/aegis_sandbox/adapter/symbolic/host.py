@@ -19,7 +19,7 @@ from aegis_prover.accesses import written_by
 from aegis_prover.terms import FALSE, TRUE, Int, lift
 from aegis_prover.traces import Dims, Launch, Pointer
 from aegis_sandbox.adapter import compiler, launches
-from aegis_sandbox.adapter.allocations import _HostMode
+from aegis_sandbox.adapter.allocations import HostMode
 from aegis_sandbox.adapter.compiler import CompileFailure, Specialisation
 from aegis_sandbox.adapter.modes import unobserved
 from aegis_sandbox.adapter.stand_in import OnCuda
@@ -37,7 +37,7 @@ DESCRIPTORS_IN_HARDWARE = 90
 _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
-class _Operators(_HostMode):
+class _Operators(HostMode):
     def run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return follow(op, args, kwargs)
 
