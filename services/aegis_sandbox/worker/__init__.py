@@ -16,9 +16,9 @@ from aegis_sandbox.adapter.stand_in import pretend
 from aegis_sandbox.messages import GPU_ROLES, MESSAGES, Failed, Load, Loaded, Locate, Located, Message, Probe
 from aegis_sandbox.monitor.signals import Unsupported
 from aegis_sandbox.worker import libraries
-from aegis_sandbox.worker.candidate import InterpretedCandidate
 from aegis_sandbox.worker.failures import explain, is_out_of_memory
 from aegis_sandbox.worker.inspector import Inspector
+from aegis_sandbox.worker.on_cpu import InterpretedCandidate
 from aegis_sandbox.worker.on_gpu import GpuCandidate, RollCandidate, probe
 from aegis_sandbox.worker.reader import Reader
 from aegis_sandbox.worker.reference import Reference

@@ -10,7 +10,7 @@ from aegis_sandbox.adapter.interpreter.metering import Meter, MeteredBuilder
 from aegis_sandbox.adapter.listings import listing
 from aegis_sandbox.messages import Call, Message, Studied, Study
 from aegis_sandbox.wire import Buffer
-from aegis_sandbox.worker.candidate import InterpretedCandidate
+from aegis_sandbox.worker.on_cpu import InterpretedCandidate
 from aegis_sandbox.worker.target import Target
 
 # Each is compiled three times.

@@ -19,8 +19,8 @@ from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 from aegis_sandbox.trials import Inspect, Inspected, Parameter, Tried, Try
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import tensors
-from aegis_sandbox.worker.candidate import WORK_LIMIT
 from aegis_sandbox.worker.failures import explain
+from aegis_sandbox.worker.on_cpu import WORK_LIMIT
 from aegis_sandbox.worker.target import MODULE_NAME, Target, import_file, seed_everything, write_files
 
 MAX_PARAMETERS = 128
