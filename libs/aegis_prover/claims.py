@@ -11,7 +11,7 @@ from aegis_prover.accesses import Access, accesses_of
 from aegis_prover.obligations import Breach, Result
 from aegis_prover.promises import promises
 from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Point, Solver
-from aegis_prover.terms import Bool, Int, evaluate, every, lift, of_atom, some
+from aegis_prover.terms import Bool, Int, by_age, evaluate, every, lift, of_atom, some
 from aegis_prover.traces import Blank, Filled, Frame, Launch, Read, Step, Trace
 from aegis_prover.ttir import Unmodelled
 from aegis_prover.writes import unwritten
@@ -85,7 +85,7 @@ class Prover:
         program, accesses = accesses_of(launch, "")
         for access in accesses:
             self._trusted_contents |= access.pointer.contents is not None
-            sources = sorted(access.active.variables | access.offset.variables, key=lambda atom: atom.serial)
+            sources = sorted(access.active.variables | access.offset.variables, key=by_age)
             if opaque := next((atom for atom in sources if atom.origin == "unmodelled"), None):
                 self.give_up(f"{access}, depends on {_source(opaque.name)}, which is not modelled", ["no-overflow"])
         for demand, where in dict.fromkeys(demand for access in accesses for demand in access.demands):
@@ -138,7 +138,7 @@ class Prover:
                     self.solver.limit = BRIEF_STEPS
                     self.give_up(f"{what} is beyond the solver's budget", [claim])
                 elif isinstance(result, Breach):
-                    sources = sorted(result.fault.variables, key=lambda atom: atom.serial)
+                    sources = sorted(result.fault.variables, key=by_age)
                     if unknown := next((atom for atom in sources if atom.origin in ("data", "unmodelled")), None):
                         self.give_up(f"{what} depends on {_source(unknown.name)}", [claim])
                     else:
@@ -153,7 +153,7 @@ class Prover:
             self.solver.limit = QUERY_STEPS
 
     def smallest(self, condition: Bool, point: Point) -> Point:
-        sizes = sorted((a for a in condition.variables if a.origin == "size"), key=lambda atom: atom.serial)
+        sizes = sorted((a for a in condition.variables if a.origin == "size"), key=by_age)
         total: Int = sum(map(of_atom, sizes), lift(0))
         low = total.lo
         for _ in range(MAX_HALVINGS):

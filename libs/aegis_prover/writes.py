@@ -104,7 +104,7 @@ def _recombine(chosen: dict[Atom, Int], reverse: bool) -> None:
     """From a quotient and a remainder back to what was divided, as from a tile's row and column to its program."""
     done: set[Atom] = set()
     while parts := [atom for atom in chosen if atom.op in ("div", "mod") and atom not in done]:
-        dividend, divisor = max(parts, key=lambda atom: atom.serial).args
+        dividend, divisor = max(parts, key=by_age).args
         pair = [as_atom(dividend // divisor), as_atom(dividend % divisor)]
         done |= {atom for atom in parts if atom.args == (dividend, divisor)}
         quotient, rest = (chosen.get(atom, lift(0)) if atom else lift(0) for atom in pair)
