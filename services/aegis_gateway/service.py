@@ -1,4 +1,7 @@
-"""Serves the desk over gRPC, with health checks and reflection."""
+"""Serves the desk over gRPC, with health checks and reflection.
+
+It hears no event. A call may emit RunRequested, CancelRequested, or a person's decision about a lesson.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable

@@ -1,1 +1,1 @@
-"""Knowledge: replays the log to recall what broke a target before."""
+"""Knowledge: mines the log into lessons, and recalls those and what broke a target before."""
