@@ -22,6 +22,8 @@ from aegis.limits import MAX_FILE_BYTES, MAX_FILES
 from aegis.model import Digest, Model, sha256
 
 REQUIRED_NAMES = ("DOMAIN", "inputs", "reference", "candidate")
+# A coding line may name no codec, one that is not for text, or one that the bytes do not fit.
+_UNDECODABLE = (SyntaxError, LookupError, UnicodeError)
 
 
 class Installed(Model):
@@ -109,9 +111,25 @@ def encoding_of(data: bytes) -> str:
     return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
 
 
+def exact_text(name: str, data: bytes) -> str:
+    """The text of a Python file that is to be edited, and so must encode back to the same bytes."""
+    try:
+        return data.decode(encoding_of(data))
+    except _UNDECODABLE:
+        raise BadInput(f"{name} is not valid in its encoding, so it cannot be patched. Save it as UTF-8.") from None
+
+
 def decode(data: bytes) -> str:
-    """The text of a Python file, by its BOM or coding line. Line endings are left as they are."""
-    return data.decode(encoding_of(data))
+    """The text of any file, by its BOM or coding line if it fits them. Line endings are left as they are."""
+    try:
+        return data.decode(encoding_of(data))
+    except _UNDECODABLE:  # Python imports a file with stray bytes in a comment, and a package may hold anything.
+        return data.decode(errors="replace")
+
+
+def lines_of(data: bytes) -> list[str]:
+    """Without their ends, and as Python counts them."""
+    return decode(data).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
 
 
 def parse(name: str, data: bytes) -> ast.Module:

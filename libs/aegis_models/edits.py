@@ -73,7 +73,7 @@ def meaning(original: Files, files: Files) -> Hashable:
 
 
 def _edited(name: str, data: bytes, edits: Sequence[Edit]) -> bytes:
-    old, encoding = lines_of(sources.decode(data)), encoding_of(data)
+    old, encoding = lines_of(sources.exact_text(name, data)), encoding_of(data)
     edits = sorted(edits, key=lambda edit: edit.first_line)
     if stray := next((edit for edit in edits if not 1 <= edit.first_line <= edit.last_line <= len(old)), None):
         raise Unusable(f"{name} has no lines {stray.first_line} to {stray.last_line}")

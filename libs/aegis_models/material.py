@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from aegis import sources
+from aegis.errors import BadInput
 from aegis.events import Briefed
 from aegis.observations import Launch, Site
 
@@ -75,8 +76,8 @@ def shown_files(target: str, files: Mapping[str, bytes], sites: Sequence[Site]) 
     shown = {}
     for name in list(dict.fromkeys(names))[:MAX_FILES]:
         try:
-            shown[name] = lines_of(sources.decode(files[name]))
-        except (SyntaxError, UnicodeError):
+            shown[name] = lines_of(sources.exact_text(name, files[name]))
+        except BadInput:
             continue  # It is in a package that the target imports, and is never imported itself.
     return shown
 

@@ -48,7 +48,7 @@ class Draft:
         """Also returns the splice that undoes each."""
         files, undo = dict(self.files), {}
         for name in dict.fromkeys(splice.file for splice in splices):
-            before, text, done = sources.decode(files[name]), "", 0
+            before, text, done = sources.exact_text(name, files[name]), "", 0
             for splice in sorted((s for s in splices if s.file == name), key=lambda s: (s.start, s.end)):
                 text += before[done : splice.start]
                 undo[splice] = Splice(name, len(text), len(text) + len(splice.text), before[splice.start : splice.end])

@@ -16,11 +16,7 @@ def diffs(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> Iterator[F
     for name in sorted(name for name in before if before[name] != after[name]):
         old, new = before[name], after[name]
         edits = _edits(sources.parse(name, old), sources.parse(name, new), "", "Module", 1)
-        yield FileDiff(name=name, rows=tuple(_rows(_lines(old), _lines(new))), edits=tuple(edits))
-
-
-def _lines(data: bytes) -> list[str]:
-    return sources.decode(data).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+        yield FileDiff(name=name, rows=tuple(_rows(sources.lines_of(old), sources.lines_of(new))), edits=tuple(edits))
 
 
 def _rows(old: list[str], new: list[str]) -> Iterator[Row]:

@@ -40,6 +40,14 @@ def test_an_unreadable_target_says_why(tmp_path, data, message):
         sources.gather(tmp_path / "t.py")
 
 
+@pytest.mark.parametrize("head", [b"", b"\n\n", b"# coding: ascii\n", b"# coding: nothing\n", b"# coding: hex\n"])
+def test_a_file_with_stray_bytes_can_be_shown_and_not_patched(head):
+    data = head + b"# caf\xe9\r\nx = 1\n"
+    assert sources.lines_of(data)[-2:] == ["# caf\N{REPLACEMENT CHARACTER}", "x = 1"]
+    with pytest.raises(BadInput, match=r"t\.py is not valid in its encoding"):
+        sources.exact_text("t.py", data)
+
+
 @pytest.mark.parametrize("name", ["../t.py", "/etc/t.py"])
 def test_a_source_names_no_file_outside_its_folder(name):
     with pytest.raises(ValidationError):

@@ -81,7 +81,7 @@ def test_groups_are_of_hazards_and_have_names_of_their_own():
 
 
 def test_a_plain_kernel_has_none_and_a_broken_module_is_passed_over(caplog):
-    files = {"t.py": DOUBLE.encode(), "other.py": b"def (", "k.cu": b"\xff"}
+    files = {"t.py": DOUBLE.encode(), "other.py": b"def (", "old.py": b"# \xe9", "k.cu": b"\xff"}
     assert (hazards_in(Program("t.py", files, CONTRACT)), caplog.text) == ([], "")
 
 

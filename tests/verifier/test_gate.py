@@ -129,3 +129,12 @@ def test_accepts_a_return_before_a_launch_that_has_nothing_to_do(propose):
     empty = edited(DOUBLE, SMALL, ("range(1, 129)", "range(129)"))
     patched = edited(empty, ("    kernel[", "    if n == 0:\n        return y\n    kernel["))
     inspection_of(propose(edited(empty, UNMASKED_STORE), patched))
+
+
+def test_a_file_that_is_not_text_and_never_imported_stops_no_heal(run, tmp_path):
+    (tmp_path / "ops").mkdir()
+    (tmp_path / "ops/__init__.py").write_text("")
+    (tmp_path / "ops/old.py").write_bytes(b"kernel = 'caf\xe9'\n")
+    (tmp_path / "t.py").write_text("import ops\n" + edited(DOUBLE, SMALL, UNMASKED_STORE))
+    report = run("heal", tmp_path / "t.py").report
+    assert report.verdict == "healed", report.message

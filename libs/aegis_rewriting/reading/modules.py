@@ -22,7 +22,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 class Module:
     def __init__(self, name: str, data: bytes) -> None:
         self.name = name
-        self.text = sources.decode(data)
+        self.text = sources.exact_text(name, data)
         self.tree = sources.parse(name, data)
         ends = list(_LINE_END.finditer(self.text))
         self.newline = ends[0].group() if ends else "\n"

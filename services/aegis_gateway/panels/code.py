@@ -5,7 +5,6 @@ from difflib import SequenceMatcher
 from itertools import pairwise, zip_longest
 from typing import NamedTuple, Self
 
-from aegis import sources
 from aegis.model import Model
 
 # Past this many lines, those that recur often stop anchoring a comparison, which would take seconds.
@@ -60,14 +59,6 @@ class Comparison(Model):
     ) -> Self:
         """Two lines are alike if their keys are."""
         return cls(name=name, pairs=tuple(_pairs(before, after, key)))
-
-
-def lines_of(data: bytes) -> list[str]:
-    try:
-        text = sources.decode(data)
-    except (SyntaxError, UnicodeError):  # A model's patch can be anything, until the gate has parsed it.
-        text = data.decode(errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
 
 
 def _pairs(before: Sequence[CodeLine], after: Sequence[CodeLine], key: Callable[[str], str]) -> Iterator[CodePair]:

@@ -7,7 +7,8 @@ from aegis.closeups import Closeup, Index, ThreadLayout, Verb
 from aegis.findings import Finding
 from aegis.model import Model
 from aegis.observations import Program, Site, TensorFacts
-from aegis_gateway.panels.code import CodeLine, Span, lines_of
+from aegis.sources import lines_of
+from aegis_gateway.panels.code import CodeLine, Span
 from aegis_gateway.panels.past import Absence, Past, Pick
 from aegis_gateway.panels.tiles import TilePlane, TileStrip, elements_of, plane_of, strip_of
 from aegis_gateway.panels.warps import ElementTally, Warp, warps_of

@@ -11,8 +11,9 @@ from aegis.events import PatchRejected
 from aegis.inspection import Build, Inspection
 from aegis.log import latest
 from aegis.model import Model
+from aegis.sources import lines_of
 from aegis_gateway.panels import syntax
-from aegis_gateway.panels.code import CodeLine, Comparison, lines_of
+from aegis_gateway.panels.code import CodeLine, Comparison
 from aegis_gateway.panels.past import Absence, Past
 
 _PTX_PREDICATE = re.compile(r"(@!?%?\w+|\bsetp\.[\w.]+|%p\d+)")
