@@ -1,12 +1,11 @@
 """The few cases on which candidates are screened."""
 
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Sequence
 
 from aegis.cases import Case, volume
 from aegis.findings import simplicity
 from aegis.observations import Outcome
-from aegis.sampling import distinct
+from aegis.sampling import distinct, in_turns
 
 # Only a candidate that helps the first case runs the others, and a case that is missing costs a whole round.
 MAX_FAILING = 12
@@ -25,7 +24,7 @@ def choose(witnesses: Sequence[Case], attacks: Sequence[Outcome]) -> list[Case]:
 
 def character(case: Case) -> tuple[object, ...]:
     """What sets a case apart other than its sizes."""
-    return case.layout, case.values, case.trials, *(label for label in case.dims.values() if type(label) is not int)
+    return case.layout, case.values, case.trials, *case.choices.values()
 
 
 def varied(outcomes: Sequence[Outcome]) -> list[Case]:
@@ -34,16 +33,12 @@ def varied(outcomes: Sequence[Outcome]) -> list[Case]:
     for outcome in sorted(outcomes, key=_telling):
         case, faults = outcome.case, outcome.primary.key if outcome.primary else ""
         kinds.setdefault((faults, outcome.sampled, case.layout), {}).setdefault(character(case), []).append(case)
-    return _in_turns(_in_turns(kind.values()) for kind in kinds.values())
-
-
-def _in_turns(groups: Iterable[list[Case]]) -> list[Case]:
-    return [case for turn in zip_longest(*groups) for case in turn if case]
+    return in_turns(in_turns(kind.values()) for kind in kinds.values())
 
 
 def _telling(outcome: Outcome) -> tuple[object, ...]:
     """Unequal sizes tell the arguments apart, and several programs show a forgotten offset."""
-    sizes = [size for size in outcome.case.dims.values() if type(size) is int]
+    sizes = outcome.case.sizes.values()
     busy_axes = sum(size > 1 for launch in outcome.launches[:1] for size in launch.grid)
     costly = not outcome.sampled and volume(outcome.case.dims) > MODEST_VOLUME
     ragged = sum(size % 2 for size in set(sizes) - {1})

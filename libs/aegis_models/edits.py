@@ -11,12 +11,14 @@ from pydantic import Field, create_model
 
 from aegis import sources
 from aegis.errors import BadInput
+from aegis.outside import one_line
 from aegis.sources import encoding_of
 from aegis_models.material import lines_of
 from aegis_models.questions import Shape
 
 MAX_EDITS = 16
 MAX_NEW_LINES = 200
+MAX_SENTENCE = 240
 # Each costs a parse of the file.
 MAX_HUNKS_TRIED = 64
 
@@ -34,6 +36,11 @@ class Edit(Shape):
 class Patch(Shape):
     edits: tuple[Edit, ...]
     summary: str
+
+    @property
+    def sentence(self) -> str:
+        """The summary, fit for a report."""
+        return one_line(self.summary, MAX_SENTENCE) or "The model did not say what it changed."
 
 
 class Unusable(Exception):
@@ -66,7 +73,7 @@ def meaning(original: Files, files: Files) -> Hashable:
 
 
 def _edited(name: str, data: bytes, edits: Sequence[Edit]) -> bytes:
-    old, encoding = lines_of(sources.decode(data)), encoding_of(data)
+    old, encoding = lines_of(sources.exact_text(name, data)), encoding_of(data)
     edits = sorted(edits, key=lambda edit: edit.first_line)
     if stray := next((edit for edit in edits if not 1 <= edit.first_line <= edit.last_line <= len(old)), None):
         raise Unusable(f"{name} has no lines {stray.first_line} to {stray.last_line}")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from aegis import sources
+from aegis.errors import BadInput
 from aegis.events import Briefed
 from aegis.observations import Launch, Site
 
@@ -56,10 +57,6 @@ def launches(seen: Iterable[Launch]) -> str:
     return listed("Launches", map(words, seen))
 
 
-def sites_of(seen: Iterable[Launch]) -> list[Site]:
-    return [site for launch in seen for site in (launch.kernel, launch.caller) if site]
-
-
 def located(sites: Iterable[Site], files: Collection[str]) -> list[Site]:
     """A site in an installed library has an absolute path. Its file, if fetched, is named from its import root."""
 
@@ -79,8 +76,8 @@ def shown_files(target: str, files: Mapping[str, bytes], sites: Sequence[Site]) 
     shown = {}
     for name in list(dict.fromkeys(names))[:MAX_FILES]:
         try:
-            shown[name] = lines_of(sources.decode(files[name]))
-        except (SyntaxError, UnicodeError):
+            shown[name] = lines_of(sources.exact_text(name, files[name]))
+        except BadInput:
             continue  # It is in a package that the target imports, and is never imported itself.
     return shown
 

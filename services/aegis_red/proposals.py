@@ -9,8 +9,8 @@ from pydantic import Field
 
 from aegis.cases import Axis, Case, Label, Layout, Values
 from aegis.events import Briefed
-from aegis.observations import Outcome
-from aegis.sampling import Terrain, distinct
+from aegis.observations import Outcome, sites_of
+from aegis.sampling import Terrain, distinct, in_turns
 from aegis_models import Council, Question, Shape, material
 
 # One job, about as dear as red's own random cases.
@@ -64,7 +64,7 @@ def question(
     brief: Briefed, target: str, files: Mapping[str, bytes], recalled: Sequence[Case], seen: Sequence[Outcome]
 ) -> Question[Proposal]:
     launches = seen[0].launches
-    sites = material.located(material.sites_of(launches), files)
+    sites = material.located(sites_of(launches), files)
     free = [argument.name for argument in brief.contract.arguments if argument.takes_any_values]
     failures = {outcome.primary.key: outcome for outcome in reversed(seen) if outcome.primary}.values()
     sections = material.joined(
@@ -89,14 +89,14 @@ async def propose(council: Council, asked: Question[Proposal], terrain: Terrain,
 
 
 def cases_of(proposal: Proposal, terrain: Terrain, seed: int) -> list[Case]:
-    """Takes turns, so that no generator crowds out another. The sandbox holds each case to `valid`."""
+    """The sandbox holds each case to `valid`."""
     rng = Random(f"{seed} model")
     single = (
         _case(terrain, {dim.name: dim.value for dim in stress.dims}, stress.layout, stress.values, (), rng)
         for stress in proposal.cases[:MAX_CASES]
     )
     streams = [single, *(_draws(generator, terrain, rng) for generator in proposal.generators[:MAX_CASES])]
-    return distinct(case for turn in itertools.zip_longest(*streams) for case in turn if case)[:MAX_CASES]
+    return distinct(in_turns(streams))[:MAX_CASES]
 
 
 def _draws(generator: Generator, terrain: Terrain, rng: Random) -> Iterator[Case | None]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from aegis.cases import Case
 from aegis.errors import BadInput
 from aegis_sandbox.adapter import launches
 from aegis_sandbox.adapter.cpu import Interpreter
@@ -20,8 +19,8 @@ from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 from aegis_sandbox.trials import Inspect, Inspected, Parameter, Tried, Try
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import tensors
-from aegis_sandbox.worker.candidate import WORK_LIMIT
 from aegis_sandbox.worker.failures import explain
+from aegis_sandbox.worker.on_cpu import WORK_LIMIT
 from aegis_sandbox.worker.target import MODULE_NAME, Target, import_file, seed_everything, write_files
 
 MAX_PARAMETERS = 128
@@ -100,6 +99,6 @@ class Reader:
         return Tried(problem=problem, symptom=symptom, launches=len(call.launches), mutated=mutated)
 
     def _begin(self) -> tuple[launches.Call, Memory]:
-        call, memory = launches.Call(Case(dims={}), {}, set()), Memory(TRIAL_EFFORT * WORK_LIMIT, sampled=False)
+        call, memory = launches.Call.caseless(), Memory(TRIAL_EFFORT * WORK_LIMIT, sampled=False)
         self._engine.begin(call, memory)
         return call, memory
