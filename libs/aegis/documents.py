@@ -2,6 +2,8 @@
 
 import codecs
 import difflib
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
+from yaml._yaml import CParser
 
 from aegis.errors import BadInput, OverLimit
 from aegis.files import read_limited
@@ -19,6 +22,8 @@ MAX_YAML_BYTES = 2**20
 # Counted with aliases expanded, since a few lines of them can stand for gigabytes.
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 100
+# How JSON escapes a character such as an emoji. YAML has no such pairs.
+_SURROGATES = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 Key = str | int
 M = TypeVar("M", bound=BaseModel)
@@ -30,8 +35,16 @@ class Section(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves dates as text, as JSON and Kubernetes do."""
+class _Loader(yaml.composer.Composer, CParser, yaml.constructor.SafeConstructor, yaml.resolver.Resolver):  # type: ignore[misc]
+    """Leaves dates as text, as JSON and Kubernetes do.
+
+    libyaml parses, since it is faster and takes tabs where kubectl does. Its own composer would crash on deep nesting.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        CParser.__init__(self, data)
+        for base in (yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.resolver.Resolver):
+            base.__init__(self)
 
 
 for _tag in ("timestamp", "value"):
@@ -86,7 +99,7 @@ def read_text(path: Path, limit: int, what: str) -> str:
 
 def read_document(path: Path, what: str, limit: int = MAX_YAML_BYTES) -> Document:
     """`what` is the kind of file, as in "an inventory"."""
-    documents = read_documents(path, what, limit)
+    documents = list(read_documents(path, what, limit))
     if not documents:
         raise BadInput(f"{path} is empty, and should hold {what}.")
     if len(documents) > 1:
@@ -94,17 +107,19 @@ def read_document(path: Path, what: str, limit: int = MAX_YAML_BYTES) -> Documen
     return documents[0]
 
 
-def read_documents(path: Path, what: str, limit: int = MAX_YAML_BYTES) -> list[Document]:
-    """Those that are not empty."""
+def read_documents(path: Path, what: str, limit: int = MAX_YAML_BYTES) -> Iterator[Document]:
+    """Those that are not empty, one by one, so that a caller can stop at a limit of its own."""
     text = read_text(path, limit, what)
+    if path.suffix.lower() == ".json":
+        text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
-        return [document for document in _load(path, text) if document.data is not None]
+        yield from (document for document in _load(path, text) if document.data is not None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        advice = " Indent with spaces, not tabs." * ("'\\t'" in str(error.problem))
+        advice = _advice(text.splitlines()[max(line - 2, 0) : line])
         raise BadInput(f"{path}:{line}: not valid YAML: {error.problem}.{advice}") from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise BadInput(f"{path}:{line}: not valid YAML: {error.reason}.") from None
     except RecursionError:
         raise OverLimit(f"{path} is nested more than {MAX_DEPTH} deep.") from None
@@ -118,8 +133,15 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
 
 
+def _advice(lines: Sequence[str]) -> str:
+    """On what cannot be seen in the lines that lead up to an error."""
+    if any("\N{NO-BREAK SPACE}" in line for line in lines):
+        return " Replace the no-break spaces, which copying from a web page leaves, with plain ones."
+    return " Indent with spaces, not tabs." * any(line.lstrip(" ").startswith("\t") for line in lines)
+
+
 def _load(path: Path, text: str) -> Iterator[Document]:
-    loader = _Loader(text)
+    loader = _Loader(text.encode())
     while loader.check_node() and (root := loader.get_node()):
         _vet(path, root)
         yield Document(path, loader.construct_document(root), root)

@@ -26,6 +26,14 @@ def test_a_file_reads_as_editors_save_it(tmp_path, encoding):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.json", '{\n\t"a": "\\ud83d\\ude00"\n}'), ("a.yaml", "a:\t😀\t# a comment\n")]
+)
+def test_tabs_between_values_and_jsons_escapes_read_as_kubectl_reads_them(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert read_document(tmp_path / name, "a manifest").data == {"a": "😀"}
+
+
 BOMB = "a: &a [x, x]\n" + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefg", "bcdefgh", strict=True))
 REFUSED = {
     "hosts:\n  a:\n    adress: x\n": ":3: hosts.a.adress: unknown key. Did you mean 'address'?",
@@ -34,6 +42,7 @@ REFUSED = {
     "hosts:\n  a:\n    address: x\n    port: hunter2\n": ":4: hosts.a.port: should be a valid integer",
     "hosts: {}\nhosts: {}\n": ":2: hosts: already given on line 1.",
     "hosts:\n\ta: 1\n": "Indent with spaces",
+    "hosts:\N{NO-BREAK SPACE}{}\nspares: []\n": "Replace the no-break spaces",
     "hosts: {}\n---\nhosts: {}\n": ":3: an inventory is one YAML document",
     "# nothing\n": "is empty",
     "- a\n": ":1: should be keys with values.",
