@@ -1,13 +1,14 @@
 """The operator's list of hosts, and their rails."""
 
-import os
+import re
 from ipaddress import IPv4Address, IPv4Interface
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from aegis.documents import Document, Section, read_document
+from aegis_fleet.fields import beside, matching
 from aegis_fleet.profiles import Profile
 
 MAX_HOSTS = 1024
@@ -15,11 +16,14 @@ MAX_RAILS = 64
 FIRST_TABLE = 100
 
 # None of these can begin with a dash, or hold anything that a shell or ssh would interpret.
-NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$"
-Name = Annotated[str, StringConstraints(pattern=NAME)]
-Address = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}$")]
-InterfaceName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$")]
-FilePath = Annotated[str, StringConstraints(pattern=r'^[^\x00-\x1f"$\\]{1,4096}$')]
+NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}"
+Name = Annotated[str, matching(NAME, "letters, digits, dots, dashes and underscores")]
+Address = Annotated[
+    str, matching(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}", "a host name or an IP address. `user` has its own key")
+]
+InterfaceName = Annotated[str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}", "an interface's name, such as eth0")]
+FilePath = Annotated[str, matching(r'[^\x00-\x1f"$\\]{1,4096}', 'a path with no ", $ or backslash')]
+Program = Annotated[str, matching(r"[^\x00-\x1f-][^\x00-\x1f]{0,4095}", "a program's name or path")]
 TcpPort = Annotated[int, Field(ge=1, le=65535, strict=True)]
 
 
@@ -50,7 +54,7 @@ class Access(Section):
     identity: FilePath | None = None
     known_hosts: FilePath | None = None
     config: FilePath | None = None  # in place of ~/.ssh/config
-    python: Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f-][^\x00-\x1f]{0,4095}$")] = "python3"
+    python: Program = "python3"
     sudo: bool = False
 
 
@@ -64,13 +68,17 @@ class Host(Access):
 
 
 def _by_name(hosts: Any) -> Any:
+    if isinstance(hosts, list | dict) and len(hosts) > MAX_HOSTS:
+        raise ValueError(f"there are {len(hosts)}, and the limit is {MAX_HOSTS}. Split the inventory")
     if isinstance(hosts, list) and all(isinstance(name, str) for name in hosts):
+        if odd := [name for name in hosts if not re.fullmatch(NAME, name)]:
+            raise ValueError(f"{odd[0]!r:.80} is not one host's name. List each, with `user` and `port` under `ssh`")
         return {name: {} for name in hosts}
     return {name: {} if host is None else host for name, host in hosts.items()} if isinstance(hosts, dict) else hosts
 
 
 class Inventory(Section):
-    hosts: Annotated[dict[Name, Host], BeforeValidator(_by_name), Field(min_length=1, max_length=MAX_HOSTS)]
+    hosts: Annotated[dict[Name, Host], BeforeValidator(_by_name), Field(min_length=1)]
     ssh: Access = Access()  # for every host that does not say otherwise
     profile: Profile = Profile()
     rendezvous_port: TcpPort = 29500  # the all-reduce's, on the first host
@@ -79,6 +87,8 @@ class Inventory(Section):
 def read_inventory(path: Path) -> Inventory:
     """Each host comes with the defaults filled in, and with its files' paths made absolute."""
     document = read_document(path, "an inventory")
+    if not isinstance(document.data, dict):
+        raise document.error((), "an inventory is YAML, such as `hosts: [gpu-1, gpu-2]`.")
     inventory = document.parse(Inventory)
     _check_rails(document, inventory)
     return inventory.model_copy(
@@ -91,7 +101,7 @@ def _complete(document: Document, inventory: Inventory, name: str) -> Host:
     given = inventory.ssh.model_dump(exclude=host.model_fields_set) | {"address": host.address or name}
     for key in ("identity", "known_hosts", "config"):
         if value := given.get(key) or getattr(host, key):
-            given[key] = str((document.path.parent / os.path.expanduser(value)).absolute())  # noqa: PTH111
+            given[key] = str(beside(document, value).absolute())
             if not Path(given[key]).is_file():
                 place = ("hosts", name, key) if key in host.model_fields_set else ("ssh", key)
                 raise document.error(place, "there is no such file. A relative path starts at the inventory's folder.")

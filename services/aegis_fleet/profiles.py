@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field
 
 from aegis.documents import Section, did_you_mean, read_document
 from aegis_fleet.facts import Fabric, Facts
+from aegis_fleet.fields import matching
 
 # The EFA installer's reservation, in pages of 2 MiB.
 EFA_HUGEPAGES = 5128
@@ -21,10 +22,10 @@ def _known_check(name: str) -> str:
 
 
 Count = Annotated[int, Field(ge=0, le=2**31, strict=True)]
-Version = Annotated[str, StringConstraints(pattern=r"^\d{1,4}(\.\d{1,4}){0,2}$")]
-Device = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.:-]{0,63}$")]
-Module = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9_-]{0,55}$")]
-Package = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}[A-Za-z0-9+]$")]
+Version = Annotated[str, matching(r"\d{1,4}(\.\d{1,4}){0,2}", 'a version, such as "570.86"')]
+Device = Annotated[str, matching(r"[A-Za-z0-9][\w.:-]{0,63}", "a device or a port, such as mlx5_0 or mlx5_0:1")]
+Module = Annotated[str, matching(r"[a-z0-9][a-z0-9_-]{0,55}", "one module's name, such as nvidia_peermem")]
+Package = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}[A-Za-z0-9+]", "one package's name, alone")]
 
 
 class Profile(Section):

@@ -1,7 +1,6 @@
 """Reads a cluster file and all that it names. Nothing here needs the cluster."""
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ from aegis.errors import BadInput, OverLimit
 from aegis_fleet.cluster.inventory import Inventory, read_inventory
 from aegis_fleet.cluster.objects import Manifest, dig, listed
 from aegis_fleet.cluster.spec import ClusterFile
+from aegis_fleet.fields import beside
 
 MAX_MANIFEST_BYTES = 16 * 2**20
 MAX_OBJECTS = 2000
 _SUFFIXES = (".yaml", ".yml", ".json")
 # Each becomes a part of a URL.
-_IDENTITY: dict[tuple[Key, ...], str] = {
-    ("apiVersion",): r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+",
-    ("kind",): r"[A-Za-z][A-Za-z0-9]*",
-    ("metadata", "name"): r"(?!\.\.?$)[^\x00-\x20\x7f/%]{1,253}",
+_IDENTITY: dict[tuple[Key, ...], tuple[str, str]] = {
+    ("apiVersion",): (r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+", "a version, such as v1 or apps/v1"),
+    ("kind",): (r"[A-Za-z][A-Za-z0-9]*", "a kind, such as ConfigMap"),
+    ("metadata", "name"): (r"(?!\.\.?$)[^\x00-\x20\x7f/%]{1,253}", "text with no space, / or %"),
 }
 # What `kubectl get -o yaml` adds, and an apply must not send.
 _SERVERS_OWN = ("resourceVersion", "uid", "creationTimestamp", "generation", "managedFields", "selfLink")
@@ -35,7 +35,7 @@ class Inputs:
 
     @property
     def kubeconfig(self) -> Path | None:
-        return _beside(self.document, self.spec.kubeconfig) if self.spec.kubeconfig else None
+        return beside(self.document, self.spec.kubeconfig) if self.spec.kubeconfig else None
 
 
 def read_inputs(path: Path) -> Inputs:
@@ -44,7 +44,7 @@ def read_inputs(path: Path) -> Inputs:
     _check_together(spec, document)
     inventory = read_inventory(_existing(document, spec.inventory, "inventory"))
     # A folder of manifests may well hold these too.
-    seen = {path.resolve(), inventory.path.resolve(), _beside(document, spec.kubeconfig or path.name).resolve()}
+    seen = {path.resolve(), inventory.path.resolve(), beside(document, spec.kubeconfig or path.name).resolve()}
     manifests: list[Manifest] = []
     for index, source in enumerate(spec.manifests):
         files = _files(_existing(document, source.path, "manifests", index))
@@ -52,12 +52,11 @@ def read_inputs(path: Path) -> Inputs:
             raise document.error(("manifests", index), f"the folder has no {', '.join(_SUFFIXES)} file.")
         for file in (file for file in files if file.resolve() not in seen):
             seen.add(file.resolve())
-            for each in read_documents(file, "a manifest", MAX_MANIFEST_BYTES):
-                for manifest in _objects(each):
-                    manifest.step = source.step
-                    manifests.append(manifest)
-            if len(manifests) > MAX_OBJECTS:
-                raise OverLimit(f"{file} brings the manifests to over {MAX_OBJECTS} objects, which is the limit.")
+            for manifest in _manifests_in(file):
+                manifest.step = source.step
+                manifests.append(manifest)
+                if len(manifests) > MAX_OBJECTS:
+                    raise OverLimit(f"{file} brings the manifests to over {MAX_OBJECTS} objects, which is the limit.")
     return Inputs(document, spec, inventory, tuple(manifests))
 
 
@@ -74,12 +73,8 @@ def _check_together(spec: ClusterFile, document: Document) -> None:
         raise document.error(("benchmark", "min_busbw"), "is read from the log, so it needs `read_log: true`.")
 
 
-def _beside(document: Document, name: str) -> Path:
-    return document.path.parent / os.path.expanduser(name)  # noqa: PTH111, since pathlib's raises for an unknown user
-
-
 def _existing(document: Document, name: str, *keys: Key) -> Path:
-    if not (path := _beside(document, name)).exists():
+    if not (path := beside(document, name)).exists():
         raise document.error(keys, f"there is no {path}.")
     return path
 
@@ -89,6 +84,13 @@ def _files(path: Path) -> list[Path]:
         return [path]
     visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
     return sorted(file for file in visible if file.suffix.lower() in _SUFFIXES and file.is_file())
+
+
+def _manifests_in(file: Path) -> Iterator[Manifest]:
+    if file.is_file() and not file.stat().st_size:
+        raise BadInput(f"{file} is empty. If a command such as `helm template` wrote it, that failed.")
+    for document in read_documents(file, "a manifest", MAX_MANIFEST_BYTES):
+        yield from _objects(document)
 
 
 def _objects(document: Document, *keys: Key) -> Iterator[Manifest]:
@@ -101,12 +103,12 @@ def _objects(document: Document, *keys: Key) -> Iterator[Manifest]:
         for index in range(len(listed(data, "items"))):
             yield from _objects(document, *keys, "items", index)
         return
-    for field, pattern in _IDENTITY.items():
+    for field, (pattern, what) in _IDENTITY.items():
         if not isinstance(value := dig(data, *field), str) or not re.fullmatch(pattern, value):
-            raise document.error((*keys, *field), "this key is required." if value is None else "this is not valid.")
+            raise document.error((*keys, *field), "this key is required." if value is None else f"should be {what}.")
     namespace = data["metadata"].get("namespace")
     if namespace and not (isinstance(namespace, str) and re.fullmatch(r"[a-z0-9][-a-z0-9]{0,62}", namespace)):
-        raise document.error((*keys, "metadata", "namespace"), "this is not valid.")
+        raise document.error((*keys, "metadata", "namespace"), "should be lower-case letters, digits and hyphens.")
     try:  # Also parts what YAML's aliases share, so that a change to one pod's spec is not a change to another's.
         body = json.loads(json.dumps(data, allow_nan=False, ensure_ascii=False).encode())
     except (TypeError, ValueError):

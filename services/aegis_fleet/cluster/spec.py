@@ -1,7 +1,5 @@
 """The cluster file."""
 
-import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -9,17 +7,9 @@ from lightkube.utils.quantity import parse_quantity
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
 from aegis.documents import Section
+from aegis_fleet.fields import matching
 
 MAX_NODES = 5000  # Kubernetes' own limit
-
-
-def _matching(pattern: str, what: str) -> Callable[[str], str]:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"should be {what}")
-        return text
-
-    return check
 
 
 def _number_as_text(value: object) -> object:
@@ -38,13 +28,13 @@ def _quantity(value: object) -> str:
 
 def _label(longest: int) -> AfterValidator:
     what = f"up to {longest} lower-case letters, digits and inner hyphens"
-    return AfterValidator(_matching(rf"[a-z0-9]([-a-z0-9]{{0,{longest - 2}}}[a-z0-9])?", what))
+    return matching(rf"[a-z0-9]([-a-z0-9]{{0,{longest - 2}}}[a-z0-9])?", what)
 
 
-Word = Annotated[str, AfterValidator(_matching(r"[!-~]{1,512}", "one word, of up to 512 characters"))]
+Word = Annotated[str, matching(r"[!-~]{1,512}", "one word, of up to 512 characters")]
 Text = Annotated[str, BeforeValidator(_number_as_text)]
-Variable = Annotated[str, AfterValidator(_matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable"))]
-FileName = Annotated[str, AfterValidator(_matching(r"[^\0]{1,4096}", "a path"))]
+Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")]
+FileName = Annotated[str, matching(r"[^\0]{1,4096}", "a path")]
 Count = Annotated[int, Field(strict=True, ge=1, le=MAX_NODES)]
 
 
@@ -94,7 +84,7 @@ def _source(value: object) -> object:
 
 class ClusterFile(Section):
     # Short enough for what operators add to a pod's name.
-    name: Annotated[str, _label(32), AfterValidator(_matching(r"[a-z].*", "begun with a letter"))]
+    name: Annotated[str, _label(32), matching(r"[a-z].*", "begun with a letter")]
     namespace: Annotated[str, _label(63)] = "default"
     kubeconfig: FileName | None = None
     context: str | None = None

@@ -42,7 +42,7 @@ def test_a_mistake_in_the_cluster_file(site, text, expected):
     ("manifests", "expected"),
     [
         ([{"kind": "Job"}], "own.yaml:1: apiVersion: this key is required."),
-        ([thing("ConfigMap", "../secrets/x")], "own.yaml:4: metadata.name: this is not valid."),
+        ([thing("ConfigMap", "../secrets/x")], "own.yaml:4: metadata.name: should be text with no space"),
         (
             [thing("ConfigMap", "a"), thing("ConfigMap", "a")],
             "own.yaml:6: ConfigMap NS/a: this object is already given at",
