@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from local import LocalError, Nats, Postgres, Stack
+from local.access import check_free, write_admin_env, write_monitors
 from local.host import LOOPBACK
 from local.outside import OUTSIDE, granted
 
@@ -32,17 +33,19 @@ def main() -> None:
     options = parser.parse_args()
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt)
-    options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (options.folder / "lock").open("w") as lock, suppress(KeyboardInterrupt):
-        try:
-            # Two servers on one store would corrupt it.
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            sys.exit(f"Aegis is already running from {options.folder}. Stop it first.")
-        try:
+    try:
+        options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (options.folder / "lock").open("w") as lock, suppress(KeyboardInterrupt):
+            try:
+                # Two servers on one store would corrupt it.
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                sys.exit(f"Aegis is already running from {options.folder}. Stop it first.")
+            check_free(options.listen, "--listen")
+            check_free(options.cockpit, "--cockpit")
             _run(options.folder, options.listen, options.cockpit, options.device, granted(options.allow, os.environ))
-        except LocalError as error:
-            sys.exit(str(error))
+    except (LocalError, OSError) as error:
+        sys.exit(str(error))
 
 
 def _run(folder: Path, listen: str, cockpit: str, device: str, own_env: dict[str, dict[str, str]]) -> NoReturn:
@@ -68,6 +71,8 @@ def _run(folder: Path, listen: str, cockpit: str, device: str, own_env: dict[str
             f"  export AEGIS_TOKEN=$(cat {shlex.quote(str(stack.token_file))})\n"
             f"  {shlex.quote(str(aegis))} check kernels/examples/scale_shift.py --server {stack.server}\n\n"
             f"The cockpit is at http://{cockpit}, and asks for the same token.\n"
+            f"Each service's address for /metrics is in {write_monitors(stack)}.\n"
+            f"For commands that have no --server, first run: . {shlex.quote(str(write_admin_env(stack, nats)))}\n"
             "Ctrl-C stops everything and keeps the data.",
             flush=True,
         )
@@ -81,6 +86,8 @@ def _interrupt(*_: object) -> NoReturn:
     # make passes on a signal that this process may have had already, which must not cut the shutdown short.
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):  # The terminal may have hung up.
+        os.write(sys.stdout.fileno(), b"Stopping. Unfinished runs go on at the next start.\n")
     raise KeyboardInterrupt
 
 

@@ -41,6 +41,7 @@ class Process:
         self.log = log
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | dict(env or {})
         self._ready = ready
+        self._log_start = 0
         self._child: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -64,6 +65,7 @@ class Process:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         command = [tool("setpriv"), "--pdeathsig", self.orphan_signal.name, *self.command]
         with self.log.open("ab") as log:
+            self._log_start = log.tell()
             # In a session of its own, Ctrl-C reaches only the caller, which then stops things in order.
             self._child = _forker.submit(
                 lambda: subprocess.Popen(
@@ -103,7 +105,8 @@ class Process:
             raise self._failure(f"exited with code {code}")
 
     def _failure(self, what: str) -> LocalError:
-        tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-TAIL_LINES:])
+        said = self.log.read_bytes()[self._log_start :]  # An earlier start may have failed for another reason.
+        tail = "\n".join(said.decode(errors="replace").splitlines()[-TAIL_LINES:])
         return LocalError(f"{self.log.stem} {what}. The end of {self.log}:\n{tail}")
 
     def _started(self) -> subprocess.Popen[bytes]:

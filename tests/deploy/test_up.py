@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,7 +10,8 @@ import pytest
 
 from cockpit.rig import beats, client_of, closed_doors
 from local import SERVICES, Process, free_port
-from local.host import LOOPBACK, ROOT
+from local.access import check_free
+from local.host import LOOPBACK, ROOT, LocalError, fetch
 from models.scripted import KEY, Reply, Scripted
 
 
@@ -28,6 +30,19 @@ def tavily():
     with Scripted() as server:
         server.replies = {None: [Reply({"results": [{"url": "https://docs.example/ptx", "content": "A note."}]})]}
         yield server
+
+
+def test_an_address_that_cannot_be_had_is_refused_before_anything_starts():
+    with socket.create_server((LOOPBACK, 0)) as taken, pytest.raises(LocalError, match=r"in use.*--cockpit"):
+        check_free(f"{LOOPBACK}:{taken.getsockname()[1]}", "--cockpit")
+    with pytest.raises(LocalError, match="--listen must be HOST:PORT"):
+        check_free("8000", "--listen")
+
+
+def test_a_failure_is_shown_without_that_of_an_earlier_start(tmp_path):
+    (log := tmp_path / "a.log").write_text("earlier\n")
+    with pytest.raises(LocalError, match=r"a\.log:\nnow$"):
+        Process(["echo", "now"], log, ready=lambda: False).start()
 
 
 def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process(tavily, tmp_path):
@@ -53,6 +68,12 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
             listed = client.get("/api/runs", params={"words": "SCALE_shift", "verdict": "defective", "mode": "check"})
             streamed = [beat["type"] for beat in beats(client, json.loads(check.stdout)["run"])]
             checks = client.get(f"/api/runs/{json.loads(check.stdout)['run']}/trust").json()["checks"]
+        audit = subprocess.run(
+            ["sh", "-c", '. "$1" && "$0" -m aegis_cli log audit --json', sys.executable, folder / "secrets/admin.sh"],
+            capture_output=True, text=True, timeout=60,
+        )  # fmt: skip
+        monitors = [group["targets"][0] for group in json.loads((folder / "monitors.json").read_text())]
+        ready = [fetch(int(address.partition(":")[2]), "/readyz") for address in monitors]
         running = processes_marked(mark)
         searchers, askers = (processes_marked(f"{n}={env[n]}") & running for n in ("TAVILY_API_KEY", "AEGIS_MODEL_KEY"))
         holders = [Path(f"/proc/{pid}/cmdline").read_text().split("\0")[4] for pid in searchers - {up.pid}]
@@ -66,6 +87,8 @@ def test_make_up_serves_a_check_with_only_the_keys_allowed_and_leaves_no_process
     assert (streamed[0], streamed[-1]) == ("RunRequested", "RunEnded")
     assert {each["check"]: each["status"] for each in checks} == {"events": "pass", "seal": "pass"}
     assert (holders, askers) == (["oracle"], {up.pid})
+    assert [json.loads(audit.stdout)[count] for count in ("seals_verified", "copies")] == [1, 1]
+    assert ready == [b"ok\n"] * len(SERVICES)
     assert code == 0, log.read_text()
     assert len(running) > len(SERVICES)
     assert processes_marked(mark) == set()
