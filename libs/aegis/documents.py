@@ -35,7 +35,7 @@ class Section(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Loader(yaml.composer.Composer, CParser, yaml.constructor.SafeConstructor, yaml.resolver.Resolver):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, CParser, yaml.constructor.SafeConstructor, yaml.resolver.Resolver):
     """Leaves dates as text, as JSON and Kubernetes do.
 
     libyaml parses, since it is faster and takes tabs where kubectl does. Its own composer would crash on deep nesting.

@@ -62,4 +62,6 @@ async def find_run(backend: Backend, prefix: str) -> str:
     # A run whose first event is damaged is in no list.
     if RUN.fullmatch(prefix) and [entry async for entry in backend.log.replay(prefix)]:
         return prefix
-    raise BadInput(f"{'Several' if rows else 'No'} runs start with {prefix!r}. `aegis log list` shows them all.")
+    advice = "`aegis log list` shows them all."
+    advice += " For a gateway's runs, give --server." * (isinstance(backend, Desk) and not rows)
+    raise BadInput(f"{'Several' if rows else 'No'} runs start with {prefix!r}. {advice}")

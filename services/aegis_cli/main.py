@@ -16,6 +16,7 @@ from aegis.limits import DEFAULT_BUDGET_SECONDS, DEFAULT_PARALLEL, DEFAULT_TOKEN
 from aegis_cli import cluster_commands, flags, lesson_commands, log_commands, node_commands
 from aegis_cli.flags import Arch, Budget, Device, DeviceChoice, Json, NoIsolation, Out, RunId, Seed, Server, Targets
 from aegis_cli.options import CiOptions, Options
+from aegis_cli.outages import announce_outages
 
 if TYPE_CHECKING:
     from aegis_cli.ci.ledger import Ledger
@@ -283,6 +284,7 @@ def doctor(json: Json = False) -> None:
 def main() -> None:
     gc.set_threshold(50_000)  # With the default of 700, collections take a good part of the time that imports do.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write lines that are not ours, and not JSON.
+    announce_outages()
     try:
         app()
     except (AegisError, OSError) as error:

@@ -55,6 +55,10 @@ def complain(message: str) -> None:
     Console(stderr=True).print(Text.assemble(("aegis: ", "bold red"), text(message)), soft_wrap=True)
 
 
+def note(words: str, style: str = "") -> None:
+    Console(stderr=True, highlight=False).print(text(words, style), soft_wrap=True)
+
+
 def waiting(words: str) -> Status:
     return Console(stderr=True).status(text(words))
 

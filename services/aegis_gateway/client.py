@@ -1,6 +1,7 @@
 """A gateway's desk, from the other end of a connection. Calls and streams ride out a gateway's restart."""
 
 import asyncio
+import logging
 import math
 import secrets
 import time
@@ -42,8 +43,15 @@ _OPTIONS = (
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
+_PLAINLY = {
+    "Connection refused": ("nothing listens there", "Check --server, and that the gateway is running."),
+    "http1.x server": ("that is a web server, such as the cockpit", "Give --server the gateway's --listen address."),
+}
 # A gateway that stops cancels its streams.
 _PASSING = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED)
+
+logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())
 
 
 class RemoteDesk:
@@ -159,6 +167,8 @@ class RemoteDesk:
                 give_up = now + self._patience if now - start > QUIET_SECONDS else min(give_up, now + self._patience)
                 if error.code() not in _PASSING or now > give_up:
                     raise self._explain(error) from None
+                if self._patience == PATIENCE_SECONDS:
+                    logger.warning("waiting", extra={"waiting_for": f"the gateway at {self._address}"})
                 await asyncio.sleep(PAUSE_SECONDS)
             else:
                 self._patience = PATIENCE_SECONDS
@@ -170,6 +180,7 @@ class RemoteDesk:
             return BadInput(f"AEGIS_TOKEN is {'wrong' if len(self._metadata) else 'not set'}, and {gateway} needs it.")
         if code in _PASSING:
             advice = "Check --server, and that both ends agree on TLS (AEGIS_TLS_CA, AEGIS_PLAINTEXT)."
+            details, advice = next((plain for sign, plain in _PLAINLY.items() if sign in details), (details, advice))
             return Unavailable(f"Cannot use {gateway}: {details.rstrip('. ')}. {advice}")
         kind = next((kind for kind, status in messages.STATUSES if status == code), None)
         return kind(details) if kind else CannotCheck(f"A call to {gateway} failed with {code.name}: {details}")

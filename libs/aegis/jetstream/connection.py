@@ -84,7 +84,8 @@ class Connection:
             except (nats.errors.Error, Unavailable, TimeoutError, OSError) as error:
                 if subject.lower() in self._denied:  # The server says so beside the request, which just times out.
                     self._denied.discard(subject.lower())
-                    raise Denied(f"{self.name} does not let {self.user or 'this user'} publish to {subject}.") from None
+                    refusal = f"{self.name} does not let {self.user or 'this user'} publish to {subject}."
+                    raise Denied(f"{refusal} Check AEGIS_NATS_USER: each service has its own.") from None
                 reason = getattr(error, "description", None) or str(error) or "it does not answer"
                 if isinstance(error, APIError) and error.code in _REFUSALS and error.err_code not in _PASSING:
                     raise CannotCheck(f"{self.name} refused a request: {reason}.") from None
@@ -163,7 +164,8 @@ class Connection:
             raise asyncio.CancelledError
         trouble = str(error) or type(error).__name__
         if trouble != self._trouble:
-            logger.warning("NATS reported an error", extra={"reason": trouble})
+            outage = {"waiting_for": self.name} if isinstance(error, OSError) else {}
+            logger.warning("NATS reported an error", extra={"reason": trouble, **outage})
         self._trouble = trouble
         if denial := _DENIAL.search(trouble):
             self._denied.add(denial[1].lower().removeprefix("via."))  # as deploy/nats/users.conf diverts it
