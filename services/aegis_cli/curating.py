@@ -84,6 +84,7 @@ async def export(curator: Curator, folder: Path, *, verified: bool, as_json: boo
             raise Rejected(f"Nothing was written. Lesson {lesson.id} cannot leave. {leak}")
     files.write_lessons(lessons, folder)
     words = f"Wrote {plural(len(lessons), 'lesson')} to {folder}."
+    words += " None is promoted yet: use `aegis lessons promote`, or add --verified." * (not (lessons or verified))
     tell({"folder": str(folder), "lessons": [lesson.id for lesson in lessons]}, words, as_json=as_json)
 
 

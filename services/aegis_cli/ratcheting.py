@@ -25,6 +25,9 @@ def check(folder: Path | None, *, as_json: bool) -> int:
     if as_json:
         print(json.dumps({"holds": found.holds, **found.model_dump()}))
         return int(not found.holds)
+    if not (found.checked or found.floor):
+        show(text("Nothing was checked: no lesson is canonical yet.", "yellow"))
+        return 0
     for fault in found.faults:
         show(text(f"{fault.lesson}  {fault.title}\n  {fault.problem}", "red"))
     floor = f"rises to {found.sound}" if found.holds and found.sound > found.floor else f"is {found.floor}"
@@ -47,6 +50,8 @@ async def _of_folder(folder: Path) -> Ratchet:
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. `aegis lessons export` writes one.")
     lessons, floor = files.read_lessons([folder]), files.read_floor(folder)
+    if not (lessons or floor):
+        raise BadInput(f"There is no lesson in {folder}. `aegis lessons export` writes them.")
     with tempfile.TemporaryDirectory() as home:
         async with open_curator(Settings(home=Path(home), nats_url=None, signing_key=None)) as curator:
             ids = dict.fromkeys(await curator.add(lessons))

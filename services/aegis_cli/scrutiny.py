@@ -35,9 +35,14 @@ def audit_log(server: str | None, trust: Trust, *, as_json: bool) -> int:
     if not found.events:
         show(text("The log is empty. Check AEGIS_HOME, AEGIS_NATS_URL and --server.", "yellow"))
         return 0
-    show(text(f"Intact: {counts}, and {plural(found.seals_verified, 'seal')} signed by a trusted key.", "bold green"))
+    signed = f"{plural(found.seals_verified, 'seal')} signed by a trusted key"
+    if found.seals_unchecked:
+        show(text(f"Checked only in part: the digests of {counts} match, with {signed}.", "bold yellow"))
+    else:
+        show(text(f"Intact: {counts}, and {signed}.", "bold green"))
+    unchecked = f"The signature was NOT checked on {plural(found.seals_unchecked, 'seal')}"
     notes = {
-        f"The signature was NOT checked on {plural(found.seals_unchecked, 'seal')}. Give --key.": found.seals_unchecked,
+        f"{unchecked}. Give --key the output of `aegis key --all`, from the attestor.": found.seals_unchecked,
         "No copies of seals were at hand, so the removal of the last runs would not show.": not found.copies,
         f"Unfinished, and so not yet sealed: {plural(found.unfinished, 'run')}.": found.unfinished,
         f"Too late for a seal, and so part of no verdict: {plural(found.late, 'event')}.": found.late,
@@ -48,8 +53,9 @@ def audit_log(server: str | None, trust: Trust, *, as_json: bool) -> int:
 
 
 def with_copies(trust: Trust, settings: Settings, server: str | None, folder: Path | None) -> Trust:
-    if folder and not folder.is_dir():
-        raise BadInput(f"--seals is {folder}, which is not a folder.")
+    if folder and not any(folder.glob("*.json")):
+        where = "attestor/seals or attestor/nats-seals, in the attestor's AEGIS_HOME"
+        raise BadInput(f"--seals is {folder}, which is not a folder of seals. They are in {where}.")
     return replace(trust, copies=folder or (None if server else settings.seals_folder))
 
 

@@ -1,5 +1,6 @@
 """What a person decides. Each decision is a run of one event, which the attestor seals."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from aegis.errors import BadInput, NotFound, Rejected
@@ -74,7 +75,7 @@ class Curator:
 
 
 async def find(search: Callable[[Query], Awaitable[list[Lesson]]], prefix: str) -> Lesson:
-    found = await search(Query.of(id_prefix=prefix, limit=2)) if prefix else []
+    found = await search(Query.of(id_prefix=prefix, limit=2)) if re.fullmatch("[0-9a-f]{1,12}", prefix) else []
     if len(found) != 1:
         raise NotFound(f"{'Several' if found else 'No'} lessons start with {prefix!r}. `aegis lessons list` has all.")
     return found[0]

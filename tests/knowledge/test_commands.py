@@ -171,6 +171,12 @@ def test_the_ratchet_fails_a_folder_that_has_lost_something(promoted, tmp_path, 
     assert problem in json.dumps(done.lines[0]["faults"])
 
 
+def test_a_ratchet_with_nothing_to_check_does_not_hold(tmp_path):
+    assert "aegis lessons promote" in aegis("lessons", "export", tmp_path / "lessons", as_json=False).output
+    assert aegis("lessons", "ratchet", tmp_path / "lessons").code == 2
+    assert aegis("lessons", "ratchet", as_json=False).output.startswith("Nothing was checked")
+
+
 def test_the_ratchet_fails_a_lesson_that_others_crowd_out(tmp_path):
     lessons = [by_hand("fault:a", action=Repair(rule=rule), status="canonical") for rule in list(RULES)[:9]]
     files.write_lessons(lessons, tmp_path / "lessons")

@@ -10,7 +10,7 @@ import pytest
 
 from aegis import attestation
 from aegis.attestation.seal import MAX_LISTED, Seal
-from aegis.errors import AegisError
+from aegis.errors import AegisError, BadInput
 from aegis.events import CancelRequested, EffectRecorded, RunEnded, StepFailed
 from aegis.history.audit import Trust, audit, audit_run
 from aegis.log import Record
@@ -21,6 +21,7 @@ from aegis.settings import Settings
 from aegis.store import embedded_store
 from aegis_attestor.keys import signing_key
 from aegis_cli.endings import close_if_abandoned
+from aegis_cli.scrutiny import with_copies
 from local import Nats
 from servers import aegis, flip, unpack
 
@@ -64,7 +65,13 @@ def home(tmp_path):
 def test_without_a_key_the_signatures_are_said_to_be_unchecked(home):
     found = home.audit(key=False)
     assert (found.problems, found.seals_verified, found.seals_unchecked) == ([], 0, 2)
-    assert "NOT checked on 2 seals" in aegis("log", "audit", env={"AEGIS_HOME": str(home.folder)}).stdout
+    said = aegis("log", "audit", env={"AEGIS_HOME": str(home.folder)}).stdout
+    assert (said.startswith("Checked only in part"), "NOT checked on 2 seals" in said) == (True, True)
+
+
+def test_a_folder_without_seals_is_not_taken_for_the_copies(home):
+    with pytest.raises(BadInput, match="not a folder of seals"):
+        with_copies(Trust([], False), Settings(home=home.folder), None, home.folder / "attestor")
 
 
 def test_any_one_event_that_is_rewritten_with_a_right_digest_is_named_first(home):
