@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import typer
-from rich.console import Console
 from rich.text import Text
 
-from aegis.errors import BadInput, CannotCheck
+from aegis.errors import CannotCheck
+from aegis_cli import approval
 from aegis_cli.journals import recording
-from aegis_cli.terminal import complain, show, text
+from aegis_cli.terminal import complain, note, show, text
 from aegis_fleet.cluster.changes import Changer
 from aegis_fleet.cluster.commands import Request, Session, planned, rehearse, roll_out
 from aegis_fleet.cluster.objects import Step
@@ -23,7 +22,6 @@ from aegis_fleet.cluster.rendering import as_yaml
 
 __all__ = ["Request", "apply", "plan", "status"]
 
-SHORT_DIGEST_CHARS = 12
 _STYLES = {"pass": "green", "fail": "bold red", "unknown": "yellow", "waiting": "yellow"}
 
 
@@ -33,18 +31,19 @@ def plan(request: Request, *, as_json: bool) -> int:
             rehearse(request, session, made, api)
         if session.rehearsal and not as_json:
             sys.stdout.write(as_yaml(made))
-            _say(f"{_totals(session.rehearsal)}. To apply it, give --approve {made.digest[:SHORT_DIGEST_CHARS]}")
+            note(f"{_totals(session.rehearsal)}. To apply it, give --approve {approval.short(made.digest)}")
         return session.finish()
 
 
-def apply(request: Request, approval: str | None, wait_seconds: int, *, as_json: bool) -> int:
+def apply(request: Request, given: str | None, wait_seconds: int, *, as_json: bool) -> int:
     with _session("apply", request, as_json=as_json) as session, planned(request, session) as (made, api):
         if not session.problems:
             rehearsal = rehearse(request, session, made, api)
-            _approve(made, rehearsal, session.notes, approval)
+            _approve(made, rehearsal, session.notes, given)
+            note(f"Applying {made.summary}, for up to {wait_seconds} s. After Ctrl-C, the same command resumes.", "dim")
             changer = Changer(api, session.journal, made.digest, rehearsal, force=request.force)
             roll_out(session, made, api, changer, wait_seconds)
-            _say(f"Changes made: {len(session.changes)}." + " Run it again to resume." * (session.gate == "unknown"))
+            note(f"Changes made: {len(session.changes)}." + " Run it again to resume." * (session.gate == "unknown"))
         return session.finish()
 
 
@@ -54,28 +53,19 @@ def status(request: Request, *, as_json: bool) -> int:
         return session.finish()
 
 
-def _approve(made: Plan, rehearsal: Preflight, notes: list[str], approval: str | None) -> None:
-    if approval is None and sys.stdin is not None and sys.stdin.isatty():
-        _say("\n".join([made.outline, *notes, f"{_totals(rehearsal)}."]))
-        if not typer.confirm(f"Apply plan {made.digest[:SHORT_DIGEST_CHARS]}?", err=True):
-            raise BadInput("The plan was not approved, and nothing was changed.")
-    elif approval is None or len(approval) < SHORT_DIGEST_CHARS:
-        raise BadInput(
-            f"Nothing was changed. Read `aegis cluster plan`, and give --approve the first {SHORT_DIGEST_CHARS} "
-            "or more characters of its digest."
-        )
-    elif not made.digest.startswith(approval.lower()):
-        raise BadInput(
-            f"Nothing was changed: {approval} is not this plan's digest. The files, the cluster or its nodes' taints "
-            "differ from what was approved. Read `aegis cluster plan` again."
-        )
+def _approve(made: Plan, rehearsal: Preflight, notes: list[str], given: str | None) -> None:
+    if given is None and approval.can_ask():
+        note("\n".join([made.outline, *notes, f"{_totals(rehearsal)}."]))
+        approval.ask(made.digest, made.summary)
+    else:
+        approval.check(made.digest, given or "", "aegis cluster plan")
 
 
 @contextmanager
 def _session(command: str, request: Request, *, as_json: bool) -> Iterator[Session]:
     def announce(step: Step, outcome: Outcome) -> None:
         if command == "apply" and outcome.status not in ("blocked", "not-applicable"):
-            _say(f"{step}: {outcome.status}: {outcome.detail}", "dim")
+            note(f"{step}: {outcome.status}: {outcome.detail}", "dim")
 
     with recording(f"cluster {command}", str(request.file)) as journal:
         session = Session(journal, announce)
@@ -88,8 +78,8 @@ def _session(command: str, request: Request, *, as_json: bool) -> Iterator[Sessi
 
 
 def _report(session: Session, *, as_json: bool, with_steps: bool) -> None:
-    for note in session.notes:
-        _say(f"note: {note}", "yellow")
+    for words in session.notes:
+        note(f"note: {words}", "yellow")
     if as_json:
         print(json.dumps(_as_json(session)))
     elif with_steps:
@@ -124,7 +114,3 @@ def _as_json(session: Session) -> dict[str, object]:
 def _totals(rehearsal: Preflight) -> str:
     counts = Counter(rehearsal.changes.values())
     return f"Objects: {counts['create']} to create, {counts['update']} to update, {counts['none']} unchanged"
-
-
-def _say(words: str, style: str = "") -> None:
-    Console(stderr=True, highlight=False).print(text(words, style), soft_wrap=True)

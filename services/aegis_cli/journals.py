@@ -8,6 +8,7 @@ from aegis.settings import load_settings
 from aegis.store import Store
 from aegis_attestor.keys import Keyring
 from aegis_cli.endings import seal
+from aegis_cli.terminal import complain
 from aegis_fleet.journal import Journal, open_journal
 
 
@@ -22,4 +23,8 @@ def recording(command: str, subject: str) -> Iterator[Journal]:
     with open_journal(settings, new_run_id(), command, subject, close) as journal:
         if not settings.nats_url:
             Keyring(settings).current()  # Nothing is changed by a run that could not be sealed.
-        yield journal
+        try:
+            yield journal
+        except KeyboardInterrupt:
+            complain(f"Interrupted. `aegis log show {journal.run}` lists what was done.")
+            raise

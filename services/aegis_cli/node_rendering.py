@@ -3,12 +3,13 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from rich.text import Text
 
 from aegis.checks import CheckResult
+from aegis.summaries import plural
 from aegis_cli.terminal import text
 from aegis_fleet.facts import Facts, Gpu, Interface, PciDevice, Port
 from aegis_fleet.nccl import Diagnosis
@@ -60,6 +61,18 @@ def report_of(report: NodeReport, *, brief: bool) -> Text:
         lines.append(text("  Pinned settings:", "bold"))
         lines += [text(f"    {name}={shlex.quote(value)}") for name, value in report.settings.items()]
     return Text("\n").join(lines)
+
+
+def summary_of(reports: Sequence[NodeReport], run: str) -> str:
+    """A fleet's reports scroll off the screen, or go to a file."""
+    passed = sum(report.verdict == "pass" for report in reports)
+    sentences = [f"Run {run}: {passed} of {plural(len(reports), 'node')} passed."]
+    for verdict, title in (("fail", "Failed"), ("unknown", "Unknown")):
+        if names := [report.node for report in reports if report.verdict == verdict]:
+            sentences.append(f"{title}: {listed(names)}.")
+    if waived := dict.fromkeys(result.check for report in reports for result in report.checks if result.waived):
+        sentences.append(f"Waived: {', '.join(waived)}.")
+    return " ".join(sentences)
 
 
 def diagnosis_of(name: str, found: Diagnosis) -> Text:

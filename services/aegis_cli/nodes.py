@@ -15,10 +15,11 @@ from aegis.summaries import plural
 from aegis_cli import node_rendering
 from aegis_cli.journals import recording
 from aegis_cli.remedies import with_lessons
-from aegis_cli.terminal import complain, show
+from aegis_cli.terminal import complain, note, show, waiting
 from aegis_fleet import collective, nodes
 from aegis_fleet.captures import save_capture
 from aegis_fleet.checks import CHECKS
+from aegis_fleet.facts import Collective
 from aegis_fleet.inventory import NAME, Inventory, read_inventory
 from aegis_fleet.journal import Journal
 from aegis_fleet.nccl import Diagnosis, diagnose, read_logs
@@ -45,26 +46,32 @@ class Scope:
         waive: Sequence[str] | None = None,
     ) -> Self:
         roots = roots or ()
+        waive = [check for given in waive or () for check in given.split(",")]
         if file and roots:
             raise BadInput("Give --inventory or --root, not both.")
         if name is not None and (file or len(roots) > 1 or not re.fullmatch(NAME, name)):
             raise BadInput("--name is for one node, and takes letters, digits, dots, dashes and underscores.")
-        for check in waive or ():
+        for check in waive:
             if check not in CHECKS:
                 raise BadInput(f"--waive: no check is called {check!r}. {did_you_mean(check, CHECKS)}")
         here = name or socket.gethostname()
         inventory = read_inventory(file) if file else Inventory.model_construct(hosts={here: local_host()})
         profile = read_profile(profile_file) if profile_file else inventory.profile
-        profile = profile.model_copy(update={"waive": (*profile.waive, *(waive or ()))})
+        profile = profile.model_copy(update={"waive": (*profile.waive, *waive)})
         trees = {name or root.resolve().name or "root": root for root in roots}
         if len(trees) < len(roots):
             raise BadInput("Each --root is named after its folder, and two of these have the same name.")
         return cls(str(file or " ".join(trees) or here), inventory.model_copy(update={"profile": profile}), trees)
 
     def survey(self, journal: Journal) -> nodes.Survey:
-        if self.roots:
-            return nodes.survey_trees(self.roots, self.inventory.profile, journal)
-        return nodes.survey_hosts(self.inventory, journal)
+        with waiting(f"Reading {plural(len(self.roots or self.inventory.hosts), 'node')}"):
+            if self.roots:
+                return nodes.survey_trees(self.roots, self.inventory.profile, journal)
+            return nodes.survey_hosts(self.inventory, journal)
+
+    def all_reduce(self, survey: nodes.Survey, journal: Journal) -> Collective:
+        with waiting(f"Running the all-reduce, for up to {collective.LAUNCH_SECONDS:g} s"):
+            return collective.all_reduce(self.inventory, survey, journal)
 
 
 def inspect(scope: Scope, save: Path | None, *, as_json: bool) -> int:
@@ -92,13 +99,14 @@ def check(scope: Scope, logs: Sequence[Path], *, all_reduce: bool, as_json: bool
     with recording("node check", scope.subject) as journal:
         done = collective.from_log(_diagnosed(logs, journal), scope.inventory.profile) if logs else None
         survey = scope.survey(journal)
-        done = collective.all_reduce(scope.inventory, survey, journal) if all_reduce else done
+        done = scope.all_reduce(survey, journal) if all_reduce else done
         reports = with_lessons(nodes.check_nodes(survey, scope.inventory.profile, done, journal), journal)
         for report in reports:
             if as_json:
                 print(report.model_dump_json())
             else:
                 show(node_rendering.report_of(report, brief=len(reports) > 1))
+        note(node_rendering.summary_of(reports, journal.run))
         return _finish(reports, journal)
 
 
@@ -126,7 +134,8 @@ def diagnose_logs(jobs: Sequence[Sequence[Path]], *, as_json: bool) -> int:
 
 
 def _diagnosed(logs: Sequence[Path], journal: Journal) -> Diagnosis:
-    found = diagnose(read_logs(logs))
+    with waiting(f"Reading {'standard input' if Path('-') in logs else plural(len(logs), 'log')}"):
+        found = diagnose(read_logs(logs))
     journal.inspected(" ".join(map(str, logs)), found.cause, found)
     return found
 

@@ -16,11 +16,13 @@ from aegis_fleet.journal import Journal
 from aegis_fleet.nccl import Diagnosis, diagnose
 from aegis_fleet.nodes import Survey, rail_addresses
 from aegis_fleet.onnode import rank as rank_program
+from aegis_fleet.parallel import on_each
 from aegis_fleet.pinning import pinned_settings
 from aegis_fleet.profiles import Profile
 from aegis_fleet.wording import listed
 
 RANK_SECONDS = 120.0
+LAUNCH_SECONDS = 1.5 * RANK_SECONDS
 _SEE_OTHERS = "Mend what the other checks found, and run it again."
 
 
@@ -67,11 +69,11 @@ def all_reduce(inventory: Inventory, survey: Survey, journal: Journal) -> Collec
             "program": Path(rank_program.__file__).read_text(),
             "ranks": [{"rank": rank, "gpu": gpu, **common} for rank, (host, gpu) in enumerate(places) if host == name],
             "settings": _settings(fleet[name], alone=len(fleet) == 1),
-            "patience": RANK_SECONDS * 1.5,
+            "patience": LAUNCH_SECONDS,
         }
         return _Launch.model_validate(transport.call(name, inventory.hosts[name], "launch", order, privileged=False))
 
-    answers = transport.on_each(fleet, launch, at_once=len(fleet))
+    answers = on_each(fleet, launch, at_once=len(fleet))
     launches = {name: answer for name, answer in answers.items() if isinstance(answer, _Launch)}
     if lost := [str(answer) for answer in answers.values() if isinstance(answer, Unavailable)]:
         return Collective(status="unknown", evidence=lost[0])

@@ -15,6 +15,7 @@ from aegis_fleet.facts import Collective, Facts
 from aegis_fleet.facts import Path as NetworkPath
 from aegis_fleet.inventory import Host, Inventory
 from aegis_fleet.journal import Journal
+from aegis_fleet.parallel import on_each
 from aegis_fleet.pinning import pinned_settings
 from aegis_fleet.profiles import Profile
 from aegis_fleet.reading import read_facts
@@ -40,13 +41,13 @@ def survey_trees(roots: Mapping[str, Path], profile: Profile, journal: Journal) 
 
 def survey_hosts(inventory: Inventory, journal: Journal) -> Survey:
     hosts, survey = inventory.hosts, Survey(list(inventory.hosts))
-    for name, answer in transport.on_each(hosts, lambda name: _capture(name, hosts[name])).items():
+    for name, answer in on_each(hosts, lambda name: _capture(name, hosts[name])).items():
         if isinstance(answer, Unavailable):
             survey.unreachable[name] = str(answer)
         else:
             survey.captures[name] = answer
             survey.facts[name] = read_facts(answer, inventory.profile, [rail.interface for rail in hosts[name].rails])
-    for name, paths in transport.on_each(survey.facts, lambda name: _try_paths(name, inventory, survey.facts)).items():
+    for name, paths in on_each(survey.facts, lambda name: _try_paths(name, inventory, survey.facts)).items():
         if isinstance(paths, Unavailable):
             survey.unreachable[name] = str(paths)
             del survey.facts[name], survey.captures[name]

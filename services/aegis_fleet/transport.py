@@ -5,21 +5,18 @@ import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from aegis.errors import Unavailable
 from aegis_fleet.inventory import Host
 from aegis_fleet.onnode import boot
-
-T = TypeVar("T")
+from aegis_fleet.parallel import interruptible
 
 CONNECT_SECONDS = 10
 CALL_SECONDS = 240.0
-PARALLEL_HOSTS = 32
 _ADVICE = {
     "REMOTE HOST IDENTIFICATION HAS CHANGED": "Its host key has changed. Find out why before you accept the new one.",
     "Host key verification failed": "Its host key is not known. Check the key, and add it to known_hosts.",
@@ -71,9 +68,7 @@ def call(name: str, host: Host, module: str, arguments: Mapping[str, object], *,
     program = f"import sys; sys.path[:] = filter(None, sys.path)\nexec({Path(boot.__file__).read_text()!r})\n"
     command = command_on(host, [host.python, "-"], privileged=privileged)
     try:
-        done = subprocess.run(
-            command, input=f"{program}main({order!r})".encode(), capture_output=True, timeout=CALL_SECONDS
-        )
+        done = _run(command, f"{program}main({order!r})".encode())
         if answers := [line for line in done.stdout.splitlines() if line.startswith(boot.MARK.encode())]:
             return json.loads(answers[-1].removeprefix(boot.MARK.encode()))
     except subprocess.TimeoutExpired:
@@ -88,24 +83,14 @@ def call(name: str, host: Host, module: str, arguments: Mapping[str, object], *,
     raise Unavailable(f"Cannot reach {name}: {last}.{advice}")
 
 
-def on_each(
-    names: Iterable[str], work: Callable[[str], T], at_once: int = PARALLEL_HOSTS
-) -> dict[str, T | Unavailable]:
-    """One host's failure does not cost the others' answers."""
-
-    def attempt(name: str) -> T | Unavailable:
+def _run(command: Sequence[str], program: bytes) -> subprocess.CompletedProcess[bytes]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as child, interruptible(child.pid):
         try:
-            return work(name)
-        except Unavailable as error:
-            return error
-
-    return in_parallel(names, attempt, at_once)
-
-
-def in_parallel(names: Iterable[str], work: Callable[[str], T], at_once: int = PARALLEL_HOSTS) -> dict[str, T]:
-    names = list(names)
-    with ThreadPoolExecutor(at_once) as pool:
-        return dict(zip(names, pool.map(work, names), strict=True))
+            output, errors = child.communicate(program, CALL_SECONDS)
+        finally:
+            child.kill()
+    return subprocess.CompletedProcess(command, child.returncode, output, errors)
 
 
 @cache

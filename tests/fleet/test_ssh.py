@@ -59,6 +59,8 @@ def test_one_hosts_trouble_is_named_and_costs_no_other_its_report(sshd, inventor
         assert report["verdict"] == "unknown"
         assert report["checks"][0]["evidence"].startswith(f"Cannot reach {name}: ")
         assert words in report["checks"][0]["evidence"]
+    assert done.errors.startswith(f"Run {good['run']}: 0 of 6 nodes passed.")
+    assert f"{', '.join(troubles)}." in done.errors
     assert not (folder / "made").exists()
     assert "PRIVATE KEY" not in aegis("log", "export", good["run"]).output
 

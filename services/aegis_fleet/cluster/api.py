@@ -18,7 +18,7 @@ from lightkube.types import PatchType
 from aegis.errors import BadInput, CannotCheck, Unavailable
 from aegis_fleet.cluster.kubeconfig import FILES, Context
 from aegis_fleet.cluster.login import credential, expiry
-from aegis_fleet.cluster.objects import Json, dig, entries, listed, table
+from aegis_fleet.cluster.objects import Json, array, dig, entries, table
 
 MANAGER = "aegis"
 CONNECT_SECONDS = 10
@@ -137,14 +137,15 @@ class Api:
                 self._check(response)
                 yield response
         except httpx2.HTTPError as error:
-            raise Unavailable(f"Cannot reach {self._where}: {str(error) or type(error).__name__}.") from None
+            why = "it does not answer" if isinstance(error, httpx2.TimeoutException) else str(error).rstrip(".")
+            raise Unavailable(f"Cannot reach {self._where}: {why or type(error).__name__}.") from None
 
     def _send(self, basic: BasicRequest) -> httpx2.Response:
         request, user = self._client.build_adapter_request(basic), self.context.user.fields
         if name := self.context.cluster.fields.get("tls-server-name"):
             request.extensions["sni_hostname"] = str(name)
         acting = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
-        acting += [("Impersonate-Group", group) for group in listed(user, "as-groups")]
+        acting += [("Impersonate-Group", group) for group in array(user, "as-groups")]
         request.headers.update(httpx2.Headers([(header, str(value)) for header, value in acting if value]))
         response: httpx2.Response = self._client.send(request, stream=True)
         return response

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from aegis_fleet.cluster.objects import Json, condition, dig, entries, holds, listed, table
+from aegis_fleet.cluster.objects import Json, array, condition, dig, entries, holds, table
 from aegis_fleet.cluster.placement import REQUIRED
 from aegis_fleet.cluster.pods import Amounts, Pods, add, amounts, device_pods, in_words
 from aegis_fleet.cluster.readiness import some
@@ -85,7 +85,7 @@ def _tolerates(toleration: Json, taint: Json) -> bool:
 
 
 def _matches(rule: Json, labels: Json) -> bool:
-    value, values = labels.get(str(rule.get("key"))), listed(rule, "values")
+    value, values = labels.get(str(rule.get("key"))), array(rule, "values")
     match rule.get("operator"):
         case "In" | "NotIn" as operator:
             return bool((value in values) == (operator == "In"))

@@ -90,7 +90,7 @@ def planned(request: Request, session: Session) -> Iterator[tuple[Plan, Api]]:
         with closing(Api(context)) as api:
             members, _ = find_members(inputs.inventory, list(api.every("v1", "nodes")))
             plan = session.plan = make_plan(inputs, api, members)
-            session.journal.planned(f"{len(plan.items)} objects for {plan.server}", plan.outline)
+            session.journal.planned(plan.summary, plan.outline)
             session.problems += review.problems(plan)
             session.notes += review.notes(plan)
             yield plan, api
@@ -112,7 +112,7 @@ def rehearse(request: Request, session: Session, plan: Plan, api: Api) -> Prefli
 
 def roll_out(session: Session, plan: Plan, api: Api, changer: Changer, wait_seconds: float) -> None:
     """Looks until nothing more can come of waiting. A server that stops answering is waited for too."""
-    session.journal.planned(f"{len(plan.items)} objects for {plan.server}", plan.outline, approved=True)
+    session.journal.planned(plan.summary, plan.outline, approved=True)
     session.changes = changer.made
     deadline, pause = time.monotonic() + wait_seconds, FIRST_PAUSE_SECONDS
     while True:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from aegis.documents import did_you_mean
-from aegis_fleet.cluster.objects import Json, Manifest, dig, entries, listed, table, tables
+from aegis_fleet.cluster.objects import Json, Manifest, array, dig, entries, table, tables
 from aegis_fleet.cluster.pods import Pods, pods_of
 
 DEPENDS_ON = "aegis/depends-on"
@@ -112,7 +112,7 @@ class Catalogue:
             yield Need(crd, "ready", "is defined by")
             yield from (Need(each, "ready", "is run by") for each in self._controlled if self._controls(each, crd))
             for webhook in (each for kind in WEBHOOKS for each in self._kinds[kind]):
-                if any(manifest.ref.group in listed(rule, "apiGroups") for rule in tables(webhook.body)):
+                if any(manifest.ref.group in array(rule, "apiGroups") for rule in tables(webhook.body)):
                     yield from (Need(each, "ready", "is vetted by") for each in (webhook, *self._servers(webhook)))
 
     def _bindings(self, manifest: Manifest) -> list[Manifest]:
@@ -130,9 +130,7 @@ class Catalogue:
         named = [(table(binding.body, "roleRef"), binding.ref.namespace) for binding in self._bindings(manifest)]
         roles = [role for ref, namespace in named for role in self._find(ref.get("kind"), ref.get("name"), namespace)]
         rules = [rule for role in roles for rule in entries(role.body, "rules")]
-        return {
-            (str(g), str(r)) for rule in rules for g in listed(rule, "apiGroups") for r in listed(rule, "resources")
-        }
+        return {(str(g), str(r)) for rule in rules for g in array(rule, "apiGroups") for r in array(rule, "resources")}
 
     def _controls(self, manifest: Manifest, crd: Manifest) -> bool:
         """A kind's controller is whoever may write its status."""
@@ -157,7 +155,7 @@ class Catalogue:
 def _named_in(body: Json) -> Iterator[tuple[object, object, object]]:
     """Kinds, names and namespaces."""
     for key, value in (pair for each in tables(body) for pair in each.items()):
-        for one in listed(value) or [value]:
+        for one in array(value) or [value]:
             if key in _NAMING:
                 kind, *under = _NAMING[key]
                 yield kind, dig(one, *under), None

@@ -9,7 +9,8 @@ from pathlib import Path
 from aegis.documents import Document, Key, read_document, read_documents
 from aegis.errors import BadInput, OverLimit
 from aegis_fleet.cluster.inventory import Inventory, read_inventory
-from aegis_fleet.cluster.objects import Manifest, dig, listed
+from aegis_fleet.cluster.objects import Manifest, array, dig
+from aegis_fleet.cluster.pods import EFA, GPU, SHARED_RDMA
 from aegis_fleet.cluster.spec import ClusterFile
 from aegis_fleet.fields import beside
 
@@ -49,7 +50,7 @@ def read_inputs(path: Path) -> Inputs:
     for index, source in enumerate(spec.manifests):
         files = _files(_existing(document, source.path, "manifests", index))
         if not files:
-            raise document.error(("manifests", index), f"the folder has no {', '.join(_SUFFIXES)} file.")
+            raise document.error(("manifests", index), "the folder has no .yaml, .yml or .json file.")
         for file in (file for file in files if file.resolve() not in seen):
             seen.add(file.resolve())
             for manifest in _manifests_in(file):
@@ -65,7 +66,7 @@ def _check_together(spec: ClusterFile, document: Document) -> None:
         if gang and gang.host_network and spec.operator != "none":
             raise document.error((key, "host_network"), "works only with `operator: none`. Write a manifest instead.")
         for resource in gang.resources if gang else ():
-            if "/" in resource and resource.startswith(("nvidia.com/gpu", "vpc.amazonaws.com/efa", "rdma/")):
+            if resource.startswith((GPU, EFA, SHARED_RDMA)):
                 raise document.error((key, "resources", resource), "give devices as `gpus` and `nics`.")
     if spec.benchmark and not spec.benchmark.command and spec.operator != "mpi":
         raise document.error(("benchmark", "command"), "this key is required, except with `operator: mpi`.")
@@ -100,7 +101,7 @@ def _objects(document: Document, *keys: Key) -> Iterator[Manifest]:
     if data.get("kind") == "Kustomization" and "kustomize.config" in str(data.get("apiVersion")):
         raise document.error(keys, "this is a kustomization. List the output of `kustomize build` instead.")
     if str(data.get("kind")).endswith("List") and "items" in data:
-        for index in range(len(listed(data, "items"))):
+        for index in range(len(array(data, "items"))):
             yield from _objects(document, *keys, "items", index)
         return
     for field, (pattern, what) in _IDENTITY.items():

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from aegis.documents import Document, did_you_mean, read_documents
 from aegis.errors import BadInput
-from aegis_fleet.cluster.objects import Json, dig, listed, table
+from aegis_fleet.cluster.objects import Json, array, dig, table
 
 MAX_KUBECONFIG_BYTES = 16 * 2**20
 FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -63,7 +63,7 @@ def choose_context(path: Path | None, name: str | None) -> Context:
 def _entry(documents: list[Document], kind: str, name: str, asked_at: str) -> Entry:
     names = []
     for document in documents:
-        for index, each in enumerate(listed(document.data, f"{kind}s")):
+        for index, each in enumerate(array(document.data, f"{kind}s")):
             names.append(str(dig(each, "name")))
             if names[-1] == name:
                 return Entry(name, document.place(f"{kind}s", index), _anchored(table(each, kind), document.path))

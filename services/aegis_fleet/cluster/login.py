@@ -16,7 +16,7 @@ from cryptography import x509
 
 from aegis.errors import BadInput, CannotCheck
 from aegis_fleet.cluster.kubeconfig import Context
-from aegis_fleet.cluster.objects import Json, dig, entries, listed, table
+from aegis_fleet.cluster.objects import Json, array, dig, entries, table
 
 # Long enough for a person to sign in with a browser.
 LOGIN_SECONDS = 300
@@ -66,7 +66,7 @@ def _run(plugin: Json, context: Context) -> Json:
     env = {str(each.get("name")): str(each.get("value", "")) for each in entries(plugin, "env")}
     try:
         done = subprocess.run(  # Its standard error is the terminal's, where it may prompt, and stays out of the log.
-            [command, *map(str, listed(plugin, "args"))],
+            [command, *map(str, array(plugin, "args"))],
             env=os.environ | env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,

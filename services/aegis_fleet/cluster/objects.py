@@ -83,19 +83,19 @@ def table(value: Any, *keys: Key) -> Json:
     return found if isinstance(found := dig(value, *keys), dict) else {}
 
 
-def listed(value: Any, *keys: Key) -> list[Any]:
+def array(value: Any, *keys: Key) -> list[Any]:
     return found if isinstance(found := dig(value, *keys), list) else []
 
 
 def entries(value: Any, *keys: Key) -> list[Json]:
-    return [each for each in listed(value, *keys) if isinstance(each, dict)]
+    return [each for each in array(value, *keys) if isinstance(each, dict)]
 
 
 def tables(value: Any) -> Iterator[Json]:
     """Every mapping in a value, at any depth."""
     if isinstance(value, dict):
         yield value
-    for inner in value.values() if isinstance(value, dict) else listed(value):
+    for inner in value.values() if isinstance(value, dict) else array(value):
         yield from tables(inner)
 
 

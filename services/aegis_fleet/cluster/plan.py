@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from aegis.model import sha256
+from aegis.summaries import plural
 from aegis_fleet.cluster import gangs, plugins
 from aegis_fleet.cluster.api import Api
 from aegis_fleet.cluster.dependencies import DEPENDS_ON, Catalogue
@@ -36,6 +37,10 @@ class Plan:
     def needed(self) -> int:
         """How many nodes must pass a step for the step to pass."""
         return max((launch.nodes for launch in self.launches.values()), default=1)
+
+    @property
+    def summary(self) -> str:
+        return f"{plural(len(self.items), 'object')} for {self.server}"
 
     @cached_property
     def outline(self) -> str:

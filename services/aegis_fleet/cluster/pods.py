@@ -7,7 +7,7 @@ from typing import Any
 
 from lightkube.utils.quantity import parse_quantity
 
-from aegis_fleet.cluster.objects import Json, dig, entries, listed, table, tables
+from aegis_fleet.cluster.objects import Json, array, dig, entries, table, tables
 
 GPU = "nvidia.com/gpu"
 EFA = "vpc.amazonaws.com/efa"
@@ -106,7 +106,7 @@ def _find(value: Any, count: int) -> Iterator[Pods]:
     if isinstance(dig(value, "spec", "containers"), list):
         yield Pods(value, count, entries(value, "spec", "containers"))
         return
-    for inner in value.values() if isinstance(value, dict) else listed(value):
+    for inner in value.values() if isinstance(value, dict) else array(value):
         yield from _find(inner, count * _copies(table(value)))
 
 

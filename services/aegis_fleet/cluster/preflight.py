@@ -8,7 +8,7 @@ from aegis.documents import did_you_mean
 from aegis.errors import BadInput, CannotCheck
 from aegis_fleet.cluster import refusals
 from aegis_fleet.cluster.api import Api, Refused
-from aegis_fleet.cluster.objects import Json, Manifest, dig, entries, listed, table
+from aegis_fleet.cluster.objects import Json, Manifest, array, dig, entries, table
 from aegis_fleet.cluster.operators import OPERATED
 from aegis_fleet.cluster.ordering import Item
 from aegis_fleet.cluster.plan import Plan
@@ -91,7 +91,7 @@ def _check_fields(manifest: Manifest, crd: Manifest) -> None:
 
 
 def _strangers(value: Any, schema: Json, path: str) -> Iterator[tuple[str, str]]:
-    for index, item in enumerate(listed(value)):
+    for index, item in enumerate(array(value)):
         yield from _strangers(item, table(schema, "items"), f"{path}[{index}]")
     known = table(schema, "properties")
     closed = known and not any(
@@ -101,6 +101,6 @@ def _strangers(value: Any, schema: Json, path: str) -> Iterator[tuple[str, str]]
         if closed and key not in known:
             yield f"{path}.{key}", f"unknown key. {did_you_mean(key, known)}"
         yield from _strangers(inner, table(known, key) or table(schema, "additionalProperties"), f"{path}.{key}")
-    for key in listed(schema, "required") if isinstance(value, dict) and path else ():
+    for key in array(schema, "required") if isinstance(value, dict) and path else ():
         if key not in value and dig(known, key, "default") is None:
             yield f"{path}.{key}", "this key is required."

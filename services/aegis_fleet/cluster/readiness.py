@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from aegis.events import StepStatus
-from aegis_fleet import wording
 from aegis_fleet.cluster.objects import Json, condition, dig, entries, holds, table
+from aegis_fleet.wording import listed
 
 _WORST_FIRST: tuple[StepStatus, ...] = ("fail", "unknown", "waiting")
 _STUCK = ("ImagePullBackOff", "InvalidImageName", "CrashLoopBackOff")
@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
 
 def some(words: Iterable[str]) -> str:
-    return wording.listed(filter(None, words), "; ")
+    return listed(filter(None, words), "; ")
 
 
 def combined(outcomes: Sequence[Outcome]) -> Outcome:

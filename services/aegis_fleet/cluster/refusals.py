@@ -7,7 +7,7 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from aegis_fleet.cluster.api import Refused
-from aegis_fleet.cluster.objects import Json, Manifest, dig, entries, listed, table, tables
+from aegis_fleet.cluster.objects import Json, Manifest, array, dig, entries, table, tables
 
 # Shorter values, such as `1` and `INFO`, are not secrets, and hiding them would garble the message.
 SHORTEST_SECRET = 6
@@ -68,7 +68,7 @@ def _without_values(text: str, body: Json) -> str:
 def _secrets(body: Json) -> Iterator[str]:
     for each in tables(body):
         yield from (str(dig(variable, "value") or "") for variable in entries(each, "env"))
-        yield from map(str, listed(each, "command") + listed(each, "args"))
+        yield from map(str, array(each, "command") + array(each, "args"))
     if body["kind"] == "Secret":
         yield from map(str, (table(body, "stringData") | table(body, "data")).values())
         for encoded in table(body, "data").values():

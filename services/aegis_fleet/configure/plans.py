@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from aegis.errors import BadInput, CannotCheck, Unavailable
 from aegis.model import Model, sha256
 from aegis.summaries import plural
-from aegis_fleet import transport
 from aegis_fleet.checks.host import locks_too_little
 from aegis_fleet.checks.traffic import rail_problems, was_tried
 from aegis_fleet.configure import wanted
@@ -16,6 +15,7 @@ from aegis_fleet.facts import Facts
 from aegis_fleet.inventory import Host, Inventory
 from aegis_fleet.journal import Journal
 from aegis_fleet.nodes import Survey, survey_hosts
+from aegis_fleet.parallel import in_parallel
 from aegis_fleet.profiles import Profile
 from aegis_fleet.wording import listed
 
@@ -92,7 +92,7 @@ def make_plan(inventory: Inventory, survey: Survey) -> Plan:
             due += [step] * answer.changes
         return HostPlan([step for step in due if step != enabling], enabling, enabling in due, refusal(facts))
 
-    return Plan(inventory, transport.in_parallel(inventory.hosts, plan_for))
+    return Plan(inventory, in_parallel(inventory.hosts, plan_for))
 
 
 def refusal(facts: Facts) -> str:
@@ -132,10 +132,10 @@ def apply_plan(plan: Plan, survey: Survey, journal: Journal) -> tuple[Survey, di
         if name in refusals:
             journal.step(f"enable the rails of {name}", "blocked", refusals[name])
 
-    transport.in_parallel(plan.hosts, lambda name: take(name, plan.hosts[name].steps))
+    in_parallel(plan.hosts, lambda name: take(name, plan.hosts[name].steps))
     if any(changed.values()):
         survey = _once_links_are_up(inventory, journal)
-    transport.in_parallel(plan.hosts, enable)
+    in_parallel(plan.hosts, enable)
     if any(host.enabling and host.enabling.title in changed[name] for name, host in plan.hosts.items()):
         survey = survey_hosts(inventory, journal)
     return survey, {

@@ -9,6 +9,7 @@ from typing import Literal
 
 from aegis.model import Model
 from aegis_fleet.inventory import Host
+from aegis_fleet.parallel import interruptible
 
 Kind = Literal["packages", "file", "block", "link", "value", "command"]
 
@@ -59,20 +60,22 @@ def carry_out(order: Order) -> Iterator[tuple[Step, Answer]]:
         return
     # Importing pyinfra takes a second, so the workers are forked from one process that has done it.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([f"{__package__}.worker"])
+    context.set_forkserver_preload([f"{__package__}.interrupts", f"{__package__}.worker"])
     answers, theirs = context.Pipe(duplex=False)
     with answers:
         with theirs, _STARTING:
             (worker := context.Process(target=_work, args=(order, theirs), daemon=True)).start()
-        for step in order.steps:
-            try:
-                answer = answers.recv()
-            except EOFError:
-                answer = Answer(problem="pyinfra stopped without an answer")
-            yield step, answer
-            if answer.problem:
-                break
-        wait([worker.sentinel])
+        assert worker.pid
+        with interruptible(worker.pid):
+            for step in order.steps:
+                try:
+                    answer = answers.recv()
+                except EOFError:
+                    answer = Answer(problem="it was cut short" + ", and may have been done in part" * order.apply)
+                yield step, answer
+                if answer.problem:
+                    break
+            wait([worker.sentinel])
 
 
 def _work(order: Order, answers: Connection) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 MAX_LOG_BYTES = 2**20
+PAUSE_MILLISECONDS = 50
 
 
 def answer(program: str, ranks: list[dict[str, Any]], settings: dict[str, str], patience: float) -> dict[str, Any]:
@@ -33,11 +35,15 @@ def answer(program: str, ranks: list[dict[str, Any]], settings: dict[str, str], 
             )
             stack.callback(child.kill)
             children.append(child)
+        # sshd sends no signal when its client leaves, but it closes the pipe. Ranks must not keep GPUs for nobody.
+        caller = select.poll()
+        caller.register(sys.stdout, select.POLLHUP)
         # Once one rank has failed, the others would only wait for it.
         while (
             None in (codes := [child.poll() for child in children]) and not any(codes) and time.monotonic() < deadline
         ):
-            time.sleep(0.05)
+            if caller.poll(PAUSE_MILLISECONDS):
+                break
         outcomes = [_outcome(code, log) for code, log in zip(codes, logs)]
     return {"ranks": outcomes, "sent": {name: count - before.get(name, 0) for name, count in _sent().items()}}
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from aegis_fleet.cluster import inputs
 from fleet.cluster.crds import NUMBER, crd, keys
 from fleet.cluster.rig import GPU, WORKLOAD, job, report, thing
 
@@ -54,6 +55,20 @@ def test_a_mistake_in_the_cluster_file(site, text, expected):
 def test_a_mistake_in_a_manifest(site, manifests, expected):
     site.write(*manifests)
     assert expected in site.run("plan", code=2).err.replace(site.namespace, "NS")
+
+
+def test_a_manifest_that_a_failed_render_left_empty(site):
+    site.write(thing("ConfigMap", "a"))
+    (site.folder / "own.yaml").write_text("")
+    assert "own.yaml is empty" in site.run("plan", code=2).err
+
+
+def test_manifests_are_read_no_further_than_the_limit(site, monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_OBJECTS", 1)
+    site.write(thing("ConfigMap", "a"), thing("ConfigMap", "b"))
+    with (site.folder / "own.yaml").open("a") as file:
+        file.write("---\na: [")
+    assert "over 1 objects" in site.run("plan", code=2).err
 
 
 def test_a_cycle_is_named_link_by_link_without_a_cluster(site):
