@@ -59,6 +59,8 @@ def test_one_hosts_trouble_is_named_and_costs_no_other_its_report(sshd, inventor
         assert report["verdict"] == "unknown"
         assert report["checks"][0]["evidence"].startswith(f"Cannot reach {name}: ")
         assert words in report["checks"][0]["evidence"]
+    assert done.errors.startswith(f"Run {good['run']}: 0 of 6 nodes passed.")
+    assert f"{', '.join(troubles)}." in done.errors
     assert not (folder / "made").exists()
     assert "PRIVATE KEY" not in aegis("log", "export", good["run"]).output
 
@@ -74,11 +76,14 @@ REFUSED = {
     "hosts:\n  a:\n    adress: x": ":3: hosts.a.adress: unknown key. Did you mean 'address'?",
     "hosts: [a]\nprofile:\n  hugepage: 1": ":3: profile.hugepage: unknown key. Did you mean 'hugepages'?",
     "hosts: [a]\nprofile:\n  waive: [ec]": "Did you mean 'ecc'?",
-    "hosts: [a]\nprofile:\n  packages: ['a; b']": ":3: profile.packages[0]: has a character",
+    "hosts: [a]\nprofile:\n  packages: ['a; b']": ":3: profile.packages[0]: should be one package",
     "hosts: [a]\nprofile:\n  cuda: 12.10": ":3: profile.cuda: should be text",
-    "hosts:\n  a: {address: -oName=x}": ":2: hosts.a.address: has a character",
-    "hosts:\n  $(a): {}": ":2: hosts.$(a): has a character",
-    'hosts:\n  a: {user: "me\\n"}': ":2: hosts.a.user: has a character",
+    "hosts:\n  a: {address: -oName=x}": ":2: hosts.a.address: should be a host name",
+    "hosts:\n  $(a): {}": ":2: hosts.$(a): should be letters",
+    'hosts:\n  a: {user: "me\\n"}': ":2: hosts.a.user: should be letters",
+    "hosts: [a, root@b]": ":1: hosts: 'root@b' is not one host's name",
+    "a slots=8\nb slots=8": ":1: an inventory is YAML, such as",
+    f"hosts: [{'a,' * 1025}]": "there are 1025, and the limit is 1024",
     "hosts: {}": ":1: hosts: ",
     "hosts: [a]\nssh:\n  identity: absent": ":3: ssh.identity: there is no such file",
     "hosts:\n  a:\n    rails: [{interface: e, address: 10.0.0.2}]": "rails[0].address: should be an IPv4 address with",
