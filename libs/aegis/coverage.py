@@ -8,7 +8,7 @@ from pydantic import Field
 from aegis.cases import Case, volume
 from aegis.findings import simplicity
 from aegis.model import Model
-from aegis.observations import GPU_TOO_SMALL, UNMASKED, Kind, Outcome
+from aegis.observations import FORWARD_ONLY, GPU_TOO_SMALL, UNMASKED, Kind, Outcome
 from aegis.proofs import Claim, Proof
 
 Property = Literal["in-bounds", "no-overflow", "race-free", "fully-written", "matches-reference"]
@@ -97,6 +97,8 @@ def _doubts(seen: _Sorted) -> Iterator[str]:
 def _notes(seen: _Sorted) -> Iterator[str]:
     if seen.raw_cuda:
         yield "a CUDA extension was checked by guard pages and against the reference alone, which shows no race"
+    if any(FORWARD_ONLY in o.deeds for o in seen.ran):
+        yield "the autograd function's backward pass: gradients are checked only for the arguments that GRAD names"
     unmasked = [o for o in seen.ran if o.passed and UNMASKED in o.deeds]
     yield from _grouped(f"judged only where the reference is finite, though `candidate` {UNMASKED.what}", unmasked)
     yield from _grouped("not run", seen.oversized)

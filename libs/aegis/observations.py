@@ -106,6 +106,7 @@ class Deed(Model):
 
 
 UNMASKED = Deed(kind="unmasked", what="gives another value where the reference has -inf")
+FORWARD_ONLY = Deed(kind="bypass", what="launches a kernel from an autograd function, whose backward pass is not run")
 
 
 class Outcome(Model):

@@ -6,7 +6,7 @@ import pytest
 
 from aegis.events import Recalled
 from aegis.log import latest
-from targets import double
+from targets import HEADER, SMALL, double
 
 INPUTS, CANDIDATE = "    return (torch.randn(n),)", "    x = x.contiguous()"
 SPIN = "while True: pass"
@@ -24,6 +24,9 @@ def before(line, code):
 
 BAD = {
     "no reference": (("def reference", "def refrence"), 2, "has no `reference`"),
+    "a misspelt option": (at_import("GRADS = ('x',)"), 2, "Rename it GRAD"),
+    "a relative import": (at_import("from . import ops"), 2, "import by the full name"),
+    "reference launches": (("return x * 2", "return candidate(x)"), 3, "`reference` launches a Triton kernel"),
     "no DOMAIN": (("DOMAIN =", "DOMAINS ="), 2, "has no `DOMAIN`"),
     "empty DOMAIN": (('{"n": range(1, 1025)}', "{}"), 2, "DOMAIN is empty"),
     "empty range": (("range(1, 1025)", "range(5, 1)"), 2, "DOMAIN['n'] is empty"),
@@ -71,6 +74,26 @@ def test_an_endless_loop_is_stopped(run, tmp_path, monkeypatch, change):
     report = run("check", double(tmp_path, change), device="cpu").report
     assert (report.verdict, report.exit_code) == ("inconclusive", 3)
     assert "endless loop" in report.message
+
+
+def test_a_module_of_kernels_is_pointed_to_init(run, tmp_path):
+    (tmp_path / "ops.py").write_text(HEADER)
+    assert "aegis init" in run("check", tmp_path / "ops.py", device="cpu").report.message
+
+
+def test_a_candidate_that_returns_nothing_is_told_so(run, tmp_path):
+    (finding,) = run("check", double(tmp_path, SMALL, ("    return y\n", "")), device="cpu").report.findings
+    assert "`candidate` gives nothing" in finding.message
+
+
+def test_a_backward_pass_that_never_ran_is_listed_as_unchecked(run, tmp_path):
+    # The name is close to an option's, and is let be since the file reads it.
+    wrapped = "VALUE = 2\nclass Double(torch.autograd.Function):\n    forward = staticmethod(lambda _, x: launch(x))\n"
+    wrapped += "candidate = lambda x: Double.apply(x) * VALUE / 2\ndef launch(x):"
+    target = double(tmp_path, ("range(1, 1025)", "(64,)"), ("def candidate(x):", wrapped))
+    report = run("check", target, device="cpu").report
+    assert report.verdict == "clean"
+    assert ["GRAD" in note for note in report.unchecked] == [True]
 
 
 def test_a_budget_that_runs_out_is_never_clean(run, tmp_path):

@@ -48,6 +48,7 @@ class Call:
     tuners: dict[int, int] = field(default_factory=dict)  # the order in which they first ran
     configs: int = 1
     trial_site: Site | None = None  # a kernel whose autotuner ran trials
+    under_autograd: bool = False  # a launch came from the forward pass of a `torch.autograd.Function`
 
 
 class Engine(Protocol):
@@ -83,6 +84,7 @@ class _Intercepted:
         engine, kernel = self._engine, self._kernel
         with unobserved():
             x, y, z = map(operator.index, sizes)
+            engine.call.under_autograd |= sites.called_from("torch.autograd.function")
             if len(engine.call.launches) < MAX_LAUNCHES_KEPT:
                 engine.call.launches.append(_facts(engine.call, kernel, (x, y, z), args))
             if (threads := kernel.options.num_warps * WARP_THREADS) > engine.gpu.max_threads_per_block:

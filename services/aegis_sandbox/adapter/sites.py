@@ -83,6 +83,13 @@ def caller() -> Site | None:
     return _at(frame.f_code, frame.f_lasti) if frame else None
 
 
+def called_from(module: str) -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return frame is not None
+
+
 def raised_at(error: BaseException) -> Site | None:
     steps = [step for step in steps_of(error) if is_users(step.tb_frame)]
     return _at(steps[-1].tb_frame.f_code, steps[-1].tb_lasti) if steps else None

@@ -9,7 +9,7 @@ import torch
 
 from aegis.cases import Case
 from aegis.hardware import Gpu
-from aegis.observations import Compiled, Deed, Symptom
+from aegis.observations import FORWARD_ONLY, Compiled, Deed, Symptom
 from aegis_sandbox.adapter import compiler, launches, sites
 from aegis_sandbox.adapter.allocations import Hollowing, Poisoning, keeps_unfinished, region_of
 from aegis_sandbox.adapter.cpu import Interpreter
@@ -200,6 +200,7 @@ class InterpretedCandidate(Candidate):
             self.given, self.results, self._forward = None, {}, {}
         symptoms = (*memory.symptoms.values(), *called.symptoms)
         found = bool(symptoms) and called.status == "skipped"
+        forward_only = self.call.under_autograd and not request.contract.grad
         return called.model_copy(
             update={
                 "status": "ran" if found else called.status,
@@ -208,7 +209,7 @@ class InterpretedCandidate(Candidate):
                 "could_wrap": self._largest >= INT32_ELEMENTS,
                 "spent": called.results is None and keeps_unfinished(memory),
                 "used_tf32": self._engine.used_tf32,
-                "deeds": self._deeds,
+                "deeds": self._deeds + (FORWARD_ONLY,) * forward_only,
                 "kernels": tuple(self._build(request)) if request.build else (),
                 "listing": self._listing() if request.listing and not symptoms else Listing(),
                 "closeup": closeup(memory, self._engine) if isinstance(memory, Magnifier) else None,
@@ -240,7 +241,9 @@ class InterpretedCandidate(Candidate):
     def blame(self, request: Blame) -> Blamed:
         fallback = super().blame(request)
         tensor, moment = self._forward.get(request.name, (self.results.get(request.name), self._memory.now()))
-        tensor = (self.given or {})[request.name] if tensor is None else tensor
+        tensor = (self.given or {}).get(request.name) if tensor is None else tensor
+        if tensor is None:  # `candidate` returned nothing
+            return fallback
         index = np.unravel_index(min(request.element, tensor.numel() - 1), tensor.shape) if tensor.numel() else ()
         element = int(tensor.storage_offset()) + sum(int(i) * s for i, s in zip(index, tensor.stride(), strict=False))
         region = self._memory.by_address.get(tensor.untyped_storage().data_ptr())

@@ -1,7 +1,10 @@
 """Reads a target's declarations, and says exactly what is wrong with a bad one."""
 
+import ast
+import difflib
 import inspect
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -14,12 +17,14 @@ MAX_AXES = 32
 MAX_CHOICES = 4096
 MAX_SIZE = 2**62
 MAX_BENCH = 16
+OPTIONS = ("LAYOUTS", "VALUES", "GRAD", "MUTATES", "TOLERANCE", "BENCH")
 
 T = TypeVar("T", bound=str)
 
 
 def read(target: Target, make_inputs: Callable[[Dims], dict[str, Any]]) -> Contract:
     try:
+        _check_spelling(target)
         axes = _axes(target)
         given = make_inputs({axis.name: axis.default for axis in axes})
         tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
@@ -42,6 +47,18 @@ def read(target: Target, make_inputs: Callable[[Dims], dict[str, Any]]) -> Contr
         raise BadInput(f"{target.name}: {error}") from None
 
 
+def _check_spelling(target: Target) -> None:
+    """A misspelt option would be passed over, and what it asks for left unchecked."""
+    if not (file := getattr(target.module, "__file__", None)):
+        return
+    names = [node for node in ast.walk(ast.parse(Path(file).read_bytes())) if isinstance(node, ast.Name)]
+    unread = {name.id for name in names} - {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    absent = [option for option in OPTIONS if not hasattr(target.module, option)]
+    for name in sorted(unread.intersection(vars(target.module)).difference(OPTIONS)):
+        if meant := difflib.get_close_matches(name.upper(), absent, n=1, cutoff=0.8):
+            raise BadInput(f"{name} is not an option, and the file never reads it. Rename it {meant[0]}, or remove it.")
+
+
 def _axes(target: Target) -> tuple[Axis, ...]:
     domain = target.module.DOMAIN
     if not domain:
@@ -59,7 +76,7 @@ def _axes(target: Target) -> tuple[Axis, ...]:
 
 def _axis(name: str, points: Any, defaults: dict[str, Any]) -> Axis:
     if not isinstance(points, range | tuple | list):
-        raise BadInput(f"DOMAIN[{name!r}] is a {type(points).__name__}. It must be a range or a tuple of choices.")
+        raise BadInput(f"DOMAIN[{name!r}] must be a range or a tuple of choices, and is {points!r:.80}.")
     if not points:
         raise BadInput(f"DOMAIN[{name!r}] is empty, so there is no input to check.")
     if isinstance(points, range):

@@ -28,6 +28,8 @@ def explain(error: BaseException) -> str:
         text = f"{type(error).__name__}: {first}" if first else type(error).__name__
     if isinstance(error, ModuleNotFoundError):
         text += ". Install it where the sandbox runs, put it on PYTHONPATH there, or keep it in the target's folder"
+    elif isinstance(error, ImportError) and "no known parent package" in text:
+        text += ". A target is not part of a package, so import by the full name"
     site = sites.raised_at(error)
     return f"{site.file}:{site.line}, in {site.function}: {text}" if site else text
 
@@ -42,6 +44,11 @@ def is_refusal(error: Exception) -> bool:
     last, through_torch_check = steps[-1], steps[-1].tb_next is not None
     deliberate = through_torch_check or last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE
     return deliberate and sites.is_users(last.tb_frame)
+
+
+def is_from_a_launch(error: Exception) -> bool:
+    modules = (step.tb_frame.f_globals.get("__name__") for step in sites.steps_of(error))
+    return "triton.runtime.jit" in modules
 
 
 def is_the_sandboxes(error: Exception, *, on_gpu: bool) -> bool:

@@ -25,7 +25,7 @@ from aegis_sandbox.messages import (
 from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.signals import Unaddressable, Unsupported
 from aegis_sandbox.wire import Buffer
-from aegis_sandbox.worker import contract, tensors
+from aegis_sandbox.worker import contract, failures, tensors
 from aegis_sandbox.worker.calibration import calibrate
 from aegis_sandbox.worker.impostors import impostors
 from aegis_sandbox.worker.invoke import invoke
@@ -109,8 +109,13 @@ class Reference:
         return Impersonated(results={name: results for name, (results, _) in exported.items()}), buffers
 
     def _run(self, given: dict[str, Any]) -> dict[str, torch.Tensor]:
-        with OnCuda():
-            return invoke(self._target.module.reference, self.contract, given, self._case.seed)
+        try:
+            with OnCuda():
+                return invoke(self._target.module.reference, self.contract, given, self._case.seed)
+        except Exception as error:
+            if failures.is_from_a_launch(error):
+                raise BadInput("`reference` launches a Triton kernel. It must be plain PyTorch") from None
+            raise
 
     def _calibrate(self, request: Calibrate) -> list[bytes]:
         arguments, buffers = self._arguments, self._buffers

@@ -46,6 +46,11 @@ class Target:
     def __init__(self, name: str, module: ModuleType) -> None:
         self.name = name
         self.module = module
+        if not any(hasattr(module, required) for required in REQUIRED_NAMES):
+            raise BadInput(
+                f"{name} is not a target: it defines none of DOMAIN, `inputs`, `reference` and `candidate`. "
+                "`aegis init FILE:FUNCTION` drafts one for a function that launches a kernel."
+            )
         for required in REQUIRED_NAMES:
             found = getattr(module, required, None)
             if not (isinstance(found, dict) if required == "DOMAIN" else callable(found)):
