@@ -5,6 +5,7 @@ import codecs
 import difflib
 import io
 import posixpath
+import sys
 import tokenize
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -129,6 +130,8 @@ def gather(target: Path, unsaved: bytes | None = None) -> dict[str, bytes]:
     """
     root = target.parent
     if any("\ud800" <= char <= "\udfff" for char in str(target.absolute())):
+        if (encoding := sys.getfilesystemencoding()) != "utf-8":
+            raise BadInput(f"The path {str(target.absolute())!a} cannot be read as {encoding}. Set PYTHONUTF8=1.")
         raise BadInput(f"The path {str(target.absolute())!a} is not valid UTF-8. Rename it.")
     files = {target.name: _read(target) if unsaved is None else unsaved}
     pending = [parse(str(target), files[target.name])]

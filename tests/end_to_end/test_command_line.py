@@ -24,7 +24,7 @@ def pytest_on(path):
 def test_from_a_defect_to_a_verified_attestation(tmp_path):
     folder = tmp_path / "my kernels é"
     folder.mkdir()
-    target = folder / "double.py"
+    target = folder / "doublé.py"
     saved = b"\xef\xbb\xbf# caf\xc3\xa9\r\n" + edited(DOUBLE, UNMASKED_STORE).replace("\n", "\r\n").encode()
     target.write_bytes(saved)
 
@@ -33,7 +33,7 @@ def test_from_a_defect_to_a_verified_attestation(tmp_path):
     assert (report["verdict"], report["benchmark"], report["unchecked"]) == ("healed", None, [])
     assert {key: finding[key] for key in ("kind", "file", "dims", "layout", "values", "evidence", "signature")} == {
         "kind": "oob-write",
-        "file": "double.py",
+        "file": "doublé.py",
         "dims": {"n": 1},
         "layout": "contiguous",
         "values": "as-given",
@@ -42,7 +42,7 @@ def test_from_a_defect_to_a_verified_attestation(tmp_path):
     }
     assert finding["nearest_passing"]["dims"] == {"n": 64}
     assert target.read_bytes() == saved
-    assert "AssertionError: oob-write at double.py" in pytest_on(finding["reproducer"]).stdout
+    assert "AssertionError: oob-write at doublé.py" in pytest_on(finding["reproducer"]).stdout
 
     subprocess.run(["git", "apply", report["patch"]], cwd=folder, check=True)
     assert target.read_bytes() == saved.replace(b"x * 2)", b"x * 2, mask=mask)")
@@ -52,14 +52,14 @@ def test_from_a_defect_to_a_verified_attestation(tmp_path):
     verify = ("verify", report["attestation"], "--key", "key.pem")
     evidence = Path(report["attestation"]).with_name("evidence.json")
     (verified,) = lines(aegis(*verify, target, report["patch"], evidence, "--json"))
-    assert list(verified["files"].values()) == ["patched/double.py", "fix.patch", "evidence.json"]
+    assert list(verified["files"].values()) == ["patched/doublé.py", "fix.patch", "evidence.json"]
     events = {event["id"]: event["digest"] for event in lines(aegis("log", "show", report["run"][:6], "--json"))}
     ancestors = verified["statement"]["predicate"]["events"]
     assert [ancestors[0]["type"], ancestors[-1]["type"]] == ["RunRequested", "PatchVerified"]
     assert all(events[ancestor["id"]] == ancestor["sha256"] for ancestor in ancestors)
 
     target.write_bytes(target.read_bytes() + b"#")
-    assert "double.py" in aegis(*verify, target, code=1).stderr
+    assert "doublé.py" in aegis(*verify, target, code=1).stderr
 
 
 def test_apply_patches_the_local_module_that_holds_the_kernel(tmp_path):

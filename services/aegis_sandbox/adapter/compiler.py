@@ -1,5 +1,6 @@
 """Triton's real compiler, for any architecture, with no GPU."""
 
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from aegis_sandbox.adapter.sites import definition_of, kernel_site, line_site
 # The front end finds type errors in milliseconds; shared memory is known at "llir"; "cubin" runs ptxas.
 Depth = Literal["source", "ttir", "ttgir", "llir", "cubin"]
 WARP_THREADS = 32
+_LOCATION = re.compile(r"^\s*\.loc\s.*", re.M)
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, d
             if name == depth == "llir":
                 return module, {"shared": _shared_bytes(stage, module, metadata)}, ptx
             module = stage(module, metadata)
-            ptx = module if name == "ptx" else ptx
+            if name == "ptx":
+                ptx = module = _with_plain_file_names(module)
             if name == "ttgir" and depth == "cubin":
                 metadata["ttgir"] = module.str()
             if name == depth:
@@ -101,6 +104,11 @@ def lower(kernel: Specialisation, capability: int, depth: Depth) -> tuple[Any, d
     except Exception as error:
         raise CompileFailure(kernel, error) from None
     return module, metadata, ptx
+
+
+def _with_plain_file_names(ptx: str) -> str:
+    """A comment on each location names the source file, and ptxas takes nothing but ASCII."""
+    return ptx if ptx.isascii() else _LOCATION.sub(lambda line: line[0].encode("ascii", "replace").decode(), ptx)
 
 
 class _Allocated(Exception):
