@@ -151,6 +151,8 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return f"unknown key. {did_you_mean(str(problem['loc'][-1]), _keys_at(model, problem['loc'][:-1]))}"
         case "missing":
             return "this key is required."
+        case "model_type" if problem["loc"]:
+            return f"should be keys with values. There are: {', '.join(sorted(_keys_at(model, problem['loc'])))}."
         case "model_type" | "dict_type":
             return "should be keys with values."
         case "tuple_type" | "list_type":

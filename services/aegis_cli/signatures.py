@@ -14,7 +14,7 @@ from aegis.attestation import Envelope, Statement
 from aegis.attestation.bundle import Bundle, read_signed
 from aegis.attestation.predicate import ORIGINAL, PREDICATE_TYPE, TUNE_PREDICATE_TYPE
 from aegis.blobs import MAX_BLOB_BYTES
-from aegis.errors import Rejected
+from aegis.errors import BadInput, Rejected
 from aegis.files import read_limited
 from aegis.history.audit import Trust
 from aegis.model import sha256
@@ -84,6 +84,8 @@ def verify(
 
 def _check(given: Path, keys: Sequence[EllipticCurvePublicKey], files: Sequence[Path], *, whole: bool) -> _Checked:
     path = given / ATTESTATION_FILE if given.is_dir() else given
+    if given.is_dir() and not path.exists():
+        raise BadInput(f"{given} has no {ATTESTATION_FILE}. Only the folder of a healed or tuned run has one.")
     digests = {str(file): sha256(read_limited(file, MAX_BLOB_BYTES, "an attested file")) for file in files}
     data = read_limited(path, attestation.MAX_ENVELOPE_BYTES, "an attestation", pipe_ok=True)
     key = attestation.signer(Envelope.from_json(data), keys)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aegis import sources
 from aegis.cases import Case, Label, Layout, Values
-from aegis.errors import BadInput, CannotCheck
+from aegis.errors import AegisError, BadInput, CannotCheck
 from aegis.hardware import gpu_for
 from aegis.jobs import Execute
 from aegis.model import sha256
@@ -54,7 +54,10 @@ def reproduce(
     case = Case(dims=dict(dims), layout=layout, layout_args=names, values=values, seed=seed, effort=effort)
     case = case.but(values_at=None if values_at is None else tuple(values_at))
     tuned = case.but(config=config, config_shift=config_shift, trials=trials, program=program)
-    (outcome,) = run_cases(Path(target), [tuned], arch, device, [Path(folder) for folder in import_from])
+    try:
+        (outcome,) = run_cases(Path(target), [tuned], arch, device, [Path(folder) for folder in import_from])
+    except AegisError as error:
+        raise error.with_traceback(None) from None  # The sentence is for the reader, and Aegis's frames are not.
     if symptom := outcome.primary:
         raise AssertionError(symptom.summary)
     if outcome.status != "ran" or outcome.note or not outcome.launches:

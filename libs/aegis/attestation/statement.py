@@ -1,6 +1,7 @@
 """In-toto statements (v1), and the checklist that an attestation must pass."""
 
 from collections.abc import Mapping
+from posixpath import basename
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey, EllipticCurvePublicKey
 from pydantic import Field, JsonValue
@@ -11,6 +12,7 @@ from aegis.model import Model
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+MAX_LISTED = 3
 
 
 class Subject(Model):
@@ -78,7 +80,9 @@ def _subject_of(name: str, digest: str, statement: Statement) -> Subject:
     hashed = [subject for subject in statement.subject if subject.digest.get("sha256")]
     same = [subject for subject in hashed if subject.digest["sha256"].lower() == digest.lower()]
     if not same:
-        expected = " or ".join(f"{quoted(subject.digest['sha256'])} ({quoted(subject.name)})" for subject in hashed)
+        listed = [subject for subject in hashed if basename(subject.name) == basename(name)] or hashed
+        expected = " or ".join(f"{quoted(s.digest['sha256'])} ({quoted(s.name)})" for s in listed[:MAX_LISTED])
+        expected += f" or one of {len(listed) - MAX_LISTED} more" * (len(listed) > MAX_LISTED)
         raise Rejected(
             f"{name} is not a file that was signed: found SHA-256 {digest!r}, "
             f"expected {expected or 'a subject with a SHA-256, and the statement has none'}. "
