@@ -50,6 +50,7 @@ def rerun(bundle: Bundle, settings: Settings, budget_seconds: float) -> Rerun:
     heal, found = bundle.heal, Rerun()
     gpu, want_gpu = gpu_for(heal.arch), heal.device == "cuda"
     with start_server(settings.home, want_gpu=want_gpu, allow_unisolated=settings.no_isolation) as server:
+        _ = server.isolation  # Waited for in this thread, which Ctrl-C can interrupt.
         survey = asyncio.run(Sandbox(server, settings).survey(look_for_gpu=want_gpu))
         found.not_repeated += _other_versions(heal.environment, survey)
         deadline = time.monotonic() + budget_seconds
