@@ -13,6 +13,7 @@ from aegis.log import Record, latest
 from aegis.model import sha256
 from aegis.report import Report
 from aegis.sources import Placement
+from aegis_cli import out_folder
 
 
 async def write(target: Path, records: Sequence[Record], blobs: BlobReader, out: Path) -> Report:
@@ -22,7 +23,8 @@ async def write(target: Path, records: Sequence[Record], blobs: BlobReader, out:
     files = await artifacts_of(records, blobs, os.path.relpath(target.parent.resolve() / target.name, folder.resolve()))
     try:
         for name, data in files.items():
-            folder.mkdir(parents=True, exist_ok=True)
+            out_folder.make(out)
+            folder.mkdir(exist_ok=True)
             (folder / name).write_bytes(data)
     except OSError as error:
         raise BadInput(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None

@@ -13,7 +13,16 @@ class DeviceChoice(StrEnum):
     cuda = "cuda"
 
 
-Targets = Annotated[list[Path], typer.Argument(metavar="TARGET...", help="Target files, or folders of them.")]
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from aegis.attestation.predicate import own_version
+
+        print("aegis", own_version()["aegis"])
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+Targets = Annotated[list[Path], typer.Argument(metavar="TARGET", help="Target files, or folders of them.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Device = Annotated[DeviceChoice, typer.Option(help="Where kernels run. auto uses a GPU if there is one.")]

@@ -30,8 +30,12 @@ app = typer.Typer(
 app.add_typer(log_commands.app, name="log")
 app.add_typer(lesson_commands.app, name="lessons")
 app.add_typer(node_commands.app, name="node")
-app.command()(node_commands.nccl)
 app.add_typer(cluster_commands.app, name="cluster")
+
+
+@app.callback()
+def _common(version: flags.Version = False) -> None:
+    """Holds the options that come before a command."""
 
 
 @app.command()
@@ -81,7 +85,7 @@ def heal(
 
 @app.command()
 def tune(
-    targets: Annotated[list[Path] | None, typer.Argument(metavar="[TARGET]...", help="Files, or folders.")] = None,
+    targets: Annotated[list[Path] | None, typer.Argument(metavar="TARGET", help="Files, or folders.")] = None,
     workload: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Tune a command of your own, unisolated, in place of a target.")
     ] = None,
@@ -106,6 +110,8 @@ def tune(
     """Search for a faster variant, one change at a time. Verify and sign the winner."""
     if bool(targets) == bool(workload):
         raise BadInput("Give either a TARGET or --workload FILE.")
+    if described := next((path for path in targets or () if path.suffix in (".yaml", ".yml")), None):
+        raise BadInput(f"{described} is not a target file. If it is a workload, give it to --workload.")
     if workload:
         given = {
             "tokens": tokens is not None, "parallel": parallel is not None, "apply": apply, "pr": pr, "arch": arch,
@@ -178,7 +184,7 @@ def serve(
     services: Annotated[
         list[str],
         typer.Argument(
-            metavar="SERVICE...", help="gateway, oracle, knowledge, red, sandbox, blue, evolver, verifier, attestor."
+            metavar="SERVICE", help="gateway, oracle, knowledge, red, sandbox, blue, evolver, verifier, attestor."
         ),
     ],
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="The gateway's address.")] = "127.0.0.1:7411",
@@ -215,12 +221,12 @@ def ui(
 @app.command()
 def verify(
     attestation: Annotated[
-        Path, typer.Argument(help="The attestation.json of a heal or a tune, or the run's whole folder.")
+        Path, typer.Argument(metavar="ATTESTATION", help="A heal's or a tune's attestation.json, or its whole folder.")
     ],
     key: Annotated[
         list[Path], typer.Option(metavar="PUBLIC_KEY", help="The signer's, as `aegis key` prints it. Can be repeated.")
     ],
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files that it must cover.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE", help="Files that it must cover.")] = None,
     rerun: Annotated[bool, typer.Option("--rerun", help="Also repeat the evidence, in the sandbox.")] = False,
     budget: Budget = DEFAULT_BUDGET_SECONDS["heal"],
     no_isolation: NoIsolation = False,
@@ -278,6 +284,9 @@ def doctor(json: Json = False) -> None:
     from aegis_cli.doctor import examine
 
     raise typer.Exit(examine(load_settings(), as_json=json))
+
+
+app.command()(node_commands.nccl)  # Help lists commands in the order in which they are added.
 
 
 def main() -> None:

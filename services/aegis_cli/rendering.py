@@ -3,28 +3,28 @@
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich.text import Text
 
 from aegis import sources
-from aegis.artifacts import INSPECTION_PAGE_FILE, KEY_FILE, PULL_DIFF_FILE, PULL_TEXT_FILE
+from aegis.artifacts import INSPECTION_PAGE_FILE, KEY_FILE
 from aegis.blobs import BlobReader
 from aegis.cases import Case
 from aegis.coverage import Coverage
 from aegis.events import AttackFinished, PatchVerified, PullRequestSettled, RunRequested
 from aegis.findings import Finding
-from aegis.inspection import Build, Inspection
+from aegis.inspection import Inspection
 from aegis.log import Record, latest
 from aegis.proofs import Claim, Proof
-from aegis.pulls import PullRequest
 from aegis.report import PATCHED, Acceptance, Report
 from aegis.summaries import plural
-from aegis.timing import Benchmark, Ratio
 from aegis_cli.advising import advice_fields
 from aegis_cli.ci.alerts import remarks_of, standing_of
-from aegis_cli.terminal import field, text
+from aegis_cli.patch_rendering import compiled_lines, folded, patch_lines, pull_lines, speed_lines
+from aegis_cli.terminal import field, page, text, verbatim
 from aegis_cli.tuning_rendering import headline, search_fields
 
 _STYLES = {
@@ -40,7 +40,7 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
     assert request is not None
     verdict = (headline(report), f"bold {_STYLES.get(headline(report).lower(), 'yellow')}")
     lines = [Text(), Text.assemble(verdict, " ", text(report.target, "bold"), (f"  run {report.run}", "dim"))]
-    if report.verdict == "defective" and report.exit_code == 0:
+    if _is_accepted(report):
         lines.append(text("  The baseline accepts every finding.", "yellow"))
     if report.message:
         lines.append(text(f"  {report.message}"))
@@ -50,7 +50,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
     if attack:
         files = await request.source.read(blobs)
         for finding, reported in zip(attack.findings, report.findings, strict=True):
-            lines += [Text(), *_finding(finding, files), field("reproduce", _command("pytest", reported.reproducer))]
+            lines += [Text(), *_finding(finding, files)]
+            lines.append(verbatim(field("reproduce", _command("pytest", reported.reproducer))))
             if report.baseline:
                 lines.append(field("baseline", standing_of(finding.id, report.baseline) or "new"))
         if report.baseline:
@@ -58,31 +59,47 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
         if verified:
             lines += [
                 Text(),
-                *_patch(await blobs.get(verified.patch), () if report.tuning else verified.proposal.repairs),
+                *patch_lines(await blobs.get(verified.patch), () if report.tuning else verified.proposal.repairs),
             ]
-        lines += [Text(), *_coverage(report, verified.coverage if verified else attack.coverage)]
+        if coverage := list(_coverage(report, verified.coverage if verified else attack.coverage)):
+            lines += [Text(), *coverage]
         lines += [field("baseline", remark) for remark in remarks_of(report)]
     lines += [field(name, words) for name, words in advice_fields(report.advice)]
     lines += [field("lesson", f"{hint.id}: {hint.title}") for hint in report.lessons]
     if verified and report.attestation:
-        lines += _speed(report.benchmark) if report.benchmark else [field("speed", "not measured: that takes a GPU")]
+        lines += speed_lines(report.benchmark)
         if verified.inspection and report.inspection:
             if not report.tuning:  # It has said what changed at the timed shape.
-                lines += _compiled(Inspection.model_validate_json(await blobs.get(verified.inspection)), report.arch)
+                inspection = Inspection.model_validate_json(await blobs.get(verified.inspection))
+                lines += compiled_lines(inspection, report.arch)
             lines.append(field("compare", _command("", str(Path(report.inspection).with_name(INSPECTION_PAGE_FILE)))))
         where = "applied, and saved as" if applied else "not applied (use --apply); saved as"
         lines.append(field("patch", f"{where} {_command('', report.patch)}"))
-        if verified.proposal.source.installed:
-            lines.append(field("", f"its paths start at {report.patch_folder}: run `patch -p1` there"))
+        if not applied and report.patch_folder != str(Path.cwd()):
+            lines.append(field("", f"its paths start at {_command('', report.patch_folder)}: run `patch -p1` there"))
         key = str(Path(report.attestation).with_name(KEY_FILE))
-        lines.append(field("signed", f"{_command('aegis verify', report.attestation)} {_command('--key', key)}"))
+        verify = f"{_command('aegis verify', report.attestation)} {_command('--key', key)}"
+        lines.append(verbatim(field("signed", verify)))
     if report.plot:
         lines.append(field("plot", _command("", report.plot)))
     if pull := report.pull_request:
-        lines += _pull_request(pull, said=report.message or "")
+        lines += pull_lines(pull, said=report.message or "")
         if pull.status == "drafted" and (settled := latest(records, PullRequestSettled)) and settled.diff:
-            lines += [Text(), *_patch(await blobs.get(settled.diff), ()), Text(), text(pull.body or "")]
+            lines += [Text(), *patch_lines(await blobs.get(settled.diff), ()), Text(), text(folded(pull.body or ""))]
+    return page(lines)
+
+
+def tally(reports: Sequence[Report]) -> Text:
+    """The end of a command with several targets, whose own reports may have scrolled away."""
+    counts = Counter("accepted" if _is_accepted(report) else headline(report).lower() for report in reports)
+    parts = (text(f"{count} {word}", _STYLES.get(word, "yellow")) for word, count in counts.items())
+    lines = [Text(), Text.assemble((f"{len(reports)} targets: ", "bold"), Text(", ").join(parts))]
+    lines += [text(f"  {headline(report).lower():<13}{report.target}") for report in reports if report.exit_code]
     return Text("\n").join(lines)
+
+
+def _is_accepted(report: Report) -> bool:
+    return report.verdict == "defective" and report.exit_code == 0
 
 
 def _command(start: str, path: str | None) -> str:
@@ -94,7 +111,8 @@ def _finding(finding: Finding, files: Mapping[str, bytes]) -> Iterator[Text]:
     symptom, site = finding.symptom, finding.symptom.site
     yield Text.assemble((f"  {symptom.kind}", "bold red"), text(f" at {site.file}:{site.line}, in {site.function}"))
     source = re.split(r"\r\n|\r|\n", sources.decode(files[site.file])) if site.file in files else []
-    yield text(f"    {source[site.line - 1].strip() if 0 < site.line <= len(source) else site.text}", "cyan")
+    line = source[site.line - 1].strip() if 0 < site.line <= len(source) else site.text
+    yield verbatim(text(f"    {line}", "cyan"))
     yield field("fault", symptom.message)
     yield field("fails at", str(finding.witness))
     if finding.nearest_passing:
@@ -115,6 +133,9 @@ def _hidden(baseline: Acceptance) -> Iterator[Text]:
 
 
 def _coverage(report: Report, coverage: Coverage) -> Iterator[Text]:
+    if not (coverage.cases or report.findings):  # Nothing ran, and the message has said why.
+        yield from (field("unchecked", note) for note in report.unchecked if note != report.message)
+        return
     standings = [Text.assemble(f"{name} ", (state, _STYLES[state])) for name, state in report.properties.items()]
     yield field("properties", Text(", ").join(standings))
     yield from _unproved(report.proofs)
@@ -131,58 +152,3 @@ def _unproved(proofs: Mapping[Claim, Proof]) -> Iterator[Text]:
     for claim, proof in proofs.items():
         claims.setdefault(proof.reason, []).append(claim)
     yield from (field("not proved", f"{', '.join(names)}: {reason}") for reason, names in claims.items() if reason)
-
-
-def _patch(patch: bytes, repairs: Sequence[str]) -> Iterator[Text]:
-    yield from (field("repair", repair) for repair in repairs)
-    for line in patch.decode(errors="replace").splitlines():
-        yield text(f"    {line}", {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
-
-
-def _compiled(inspection: Inspection, arch: str | None) -> Iterator[Text]:
-    def facts(build: Build) -> dict[str, int | None]:
-        seen = build.instructions
-        return {
-            "widest access in bits": max((*seen.loads, *seen.stores), default=None),
-            "predicated accesses": seen.predicated,
-            "divergent branches": seen.divergent_branches,
-            "registers": build.registers,
-            "spilled bytes": build.spill_bytes,
-        }
-
-    for before, after in inspection.pairs():
-        old, new = (kernel.build(arch) if kernel and arch else None for kernel in (before, after))
-        if after and old and new and not (old.error or new.error):
-            pairs = zip(facts(old).items(), facts(new).values(), strict=True)
-            changes = ", ".join(f"{name} {was} → {now}" for (name, was), now in pairs if was != now)
-            yield field("compiled", f"{after.site.function}: {changes or 'the same widths, branches and registers'}")
-
-
-def _pull_request(pull: PullRequest, said: str) -> Iterator[Text]:
-    status = "drafted, and not opened" if pull.status == "drafted" else pull.status.replace("-", " ")
-    style = "red" if pull.status in ("failed", "closed") else "green"
-    yield field("pull", Text.assemble((status, f"bold {style}"), text(f": {pull.url or pull.repository}")))
-    if pull.message and pull.message not in said:
-        yield field("", text(pull.message, "yellow"))
-    if pull.status == "failed" and pull.body:
-        yield field("", f"to open it yourself, use {PULL_DIFF_FILE} and {PULL_TEXT_FILE}, beside the patch")
-    if pull.status == "drafted":
-        yield field("title", pull.title or "")
-        yield field("branch", f"{pull.branch}, into {pull.base or 'the default branch'}")
-        yield field("files", ", ".join(pull.files))
-
-
-def _speed(benchmark: Benchmark) -> Iterator[Text]:
-    def ratio(value: Ratio) -> str:
-        return f"{value.value:.3f}× [{value.low:.3f}, {value.high:.3f}]"
-
-    noise = f"; the patch against itself is {ratio(benchmark.noise)}" if benchmark.noise else ""
-    yield field("speed", f"{benchmark.gpu}, {benchmark.rounds} paired rounds, 95% intervals{noise}")
-    for row in benchmark.rows:
-        parts = [f"{row.patch_us:.1f} µs"]
-        if row.patch_over_original:
-            aligned = "" if row.baseline == row.dims else "aligned "
-            parts.append(f"{ratio(row.patch_over_original)} the {aligned}original's time")
-        if row.patch_over_pytorch:
-            parts.append(f"{ratio(row.patch_over_pytorch)} PyTorch's")
-        yield field("", f"{', '.join(f'{name}={size}' for name, size in row.dims.items())}: {', '.join(parts)}")

@@ -27,7 +27,7 @@ from aegis_cli.ci.ledger import Ledger
 from aegis_cli.discovery import targets_in
 from aegis_cli.options import Options
 from aegis_cli.remote import run_remotely
-from aegis_cli.rendering import render
+from aegis_cli.rendering import render, tally
 from aegis_sandbox.jail import ForkServer
 
 Runner = Callable[[Submission, Callable[[Record], None]], Awaitable[list[Record]]]
@@ -46,18 +46,25 @@ def run_targets(
     _look_ahead(options, settings, embedded=jail is not None)
     targets = list(dict.fromkeys(target for path in paths for target in targets_in(path)))
 
-    async def run_all() -> list[int]:
-        async with _runner(options, settings, jail) as (runner, blobs):
-            return [await _run_and_print(target, options, runner, blobs, ledger) for target in targets]
+    async def run_all() -> list[Report]:
+        try:
+            async with _runner(options, settings, jail) as (runner, blobs):
+                return [await _run_and_print(target, options, runner, blobs, ledger) for target in targets]
+        except asyncio.CancelledError:
+            if jail:  # The loop waits for its threads, and one may be waiting for torch to load in the jail.
+                jail.close()
+            raise
 
     try:
-        codes = asyncio.run(run_all())
+        reports = asyncio.run(run_all())
     except KeyboardInterrupt:
         terminal.complain("Interrupted." + " Run the same command again to resume." * bool(jail))
         return INTERRUPTED
+    if len(reports) > 1 and not options.json:
+        terminal.show(tally(reports))
     if ledger:
         ledger.finish()
-    return min(codes, key=_EXIT_PRIORITY.index)
+    return min((report.exit_code for report in reports), key=_EXIT_PRIORITY.index)
 
 
 def _destination(options: Options) -> Destination | None:
@@ -106,7 +113,7 @@ async def _runner(
 
 async def _run_and_print(
     target: Path, options: Options, runner: Runner, blobs: BlobReader, ledger: Ledger | None
-) -> int:
+) -> Report:
     try:
         report = await _run(target, options, runner, blobs, ledger)
     except Exception as error:  # One target's trouble must not cost the others their verdicts.
@@ -123,7 +130,7 @@ async def _run_and_print(
         print(report.model_dump_json(), flush=True)
         if report.message:
             terminal.complain(f"{target}: {report.message}")
-    return report.exit_code
+    return report
 
 
 async def _run(target: Path, options: Options, runner: Runner, blobs: BlobReader, ledger: Ledger | None) -> Report:

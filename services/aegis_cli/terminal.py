@@ -1,12 +1,13 @@
 """The terminal: results on standard output, progress and complaints on standard error."""
 
 import json
-from collections.abc import Callable, Iterator
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
 from rich.status import Status
-from rich.text import Text
+from rich.text import Span, Text
 
 from aegis.advice import exchanges
 from aegis.events import (
@@ -24,6 +25,7 @@ from aegis.events import (
 from aegis.log import Record
 from aegis.summaries import summary
 
+_MARGIN = 13
 _CONTROLS = {code: "\N{REPLACEMENT CHARACTER}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 _MILESTONES = (
     Briefed, AttackFinished, PatchProposed, PatchRejected, PatchVerified, TrialFinished, FinalistProposed,
@@ -37,7 +39,37 @@ def text(words: str, style: str = "") -> Text:
 
 
 def field(name: str, value: str | Text) -> Text:
-    return Text.assemble((f"  {name:<11}", "dim"), text(value) if isinstance(value, str) else value)
+    return Text.assemble((f"  {name}".ljust(_MARGIN), "dim"), text(value) if isinstance(value, str) else value)
+
+
+def verbatim(line: Text) -> Text:
+    """Code, or a command to copy, into which `page` may put no line break."""
+    line.no_wrap = True
+    return line
+
+
+def page(lines: Iterable[Text]) -> Text:
+    """On a terminal, long lines break between words, and go on under their own text. In a pipe they stay whole."""
+    console = Console()
+    if console.is_terminal:
+        lines = (row for line in lines for row in _rows(line, console.width))
+    return Text("\n").join(lines)
+
+
+def _rows(line: Text, width: int) -> Iterator[Text]:
+    words = line.plain
+    is_field = line.spans[:1] == [Span(0, _MARGIN, "dim")]
+    margin = _MARGIN if is_field else len(words) - len(words.lstrip(" "))
+    if line.no_wrap or len(words) <= width or "\n" in words or width < 2 * margin:
+        yield line
+        return
+    start, lead = margin, line[:margin]
+    breaks = textwrap.TextWrapper(width - margin, break_long_words=False, break_on_hyphens=False)
+    breaks.expand_tabs = breaks.replace_whitespace = False
+    for row in breaks.wrap(words[margin:]):
+        start = words.index(row, start)
+        yield Text.assemble(lead, line[start : start + len(row)])
+        start, lead = start + len(row), Text(" " * margin)
 
 
 def show(renderable: RenderableType) -> None:

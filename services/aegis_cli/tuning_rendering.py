@@ -11,7 +11,7 @@ from aegis.log import Record
 from aegis.report import Report
 from aegis.summaries import plural
 from aegis.tuning import BASELINE, Trial, Tuning
-from aegis_cli.terminal import field, text
+from aegis_cli.terminal import field, page, text, verbatim
 
 MAX_LISTED = 60
 Field = tuple[str, str]
@@ -22,8 +22,8 @@ def render_tuning(tuning: Tuning, trials: Sequence[Trial], run: str, *fields: Fi
     """`fields` are the caller's own last lines, such as where the files are."""
     verdict = ("FASTER", "bold green") if tuning.gain else ("NO GAIN FOUND", "bold yellow")
     title = Text.assemble(verdict, " ", text(tuning.subject, "bold"), (f"  run {run}", "dim"))
-    rows = [*_tuning_fields(tuning, trials), *fields]
-    return Text("\n").join([Text(), title, *(field(name, words) for name, words in rows)])
+    rows = [field(name, words) for name, words in _tuning_fields(tuning, trials)]
+    return page([Text(), title, *rows, *(verbatim(field(name, words)) for name, words in fields)])
 
 
 def headline(report: Report) -> str:

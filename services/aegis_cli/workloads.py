@@ -20,7 +20,7 @@ from aegis.settings import Settings, load_settings
 from aegis.store import Store, open_store
 from aegis.submission import check_options
 from aegis_attestor.keys import Keyring
-from aegis_cli import terminal
+from aegis_cli import out_folder, terminal
 from aegis_cli.endings import seal
 from aegis_cli.runs import INTERRUPTED
 from aegis_cli.tuning_rendering import render_tuning
@@ -65,13 +65,14 @@ def _budgeted(workload: Workload, seconds: float | None, trials: int | None, see
 
 async def _tune(path: Path, workload: Workload, seed: int, out: Path, progress: Progress) -> WorkloadReport:
     settings = load_settings()
-    _write(out, {})  # What would fail at the end is refused now.
+    _write(out, out, {})  # What would fail at the end is refused now.
     async with open_store(settings) as store, _claim(store, settings, path, identity(path, workload, seed)) as feed:
         progress.done(f"{'resuming' if feed.records else 'beginning'} run {feed.run}")
         report = await tune(path, workload, seed, feed, store.blobs, progress)
     folder = out.absolute() / f"{stem_of(path.name)}-{report.run}"
     report = report.model_copy(update={"plot": str(folder / "tuning.svg")})
-    _write(folder, {"tuning.svg": plot(report.tuning, report.trials), "tuning.json": report.model_dump_json(indent=2)})
+    files = {"tuning.svg": plot(report.tuning, report.trials), "tuning.json": report.model_dump_json(indent=2)}
+    _write(out, folder, files)
     return report
 
 
@@ -96,9 +97,10 @@ async def _claim(store: Store, settings: Settings, path: Path, key: str) -> Asyn
                 await seal(store, settings, run)
 
 
-def _write(folder: Path, files: dict[str, str]) -> None:
+def _write(out: Path, folder: Path, files: dict[str, str]) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        out_folder.make(out)
+        folder.mkdir(exist_ok=True)
         for name, content in files.items():
             (folder / name).write_text(content, encoding="utf-8")
     except OSError as error:

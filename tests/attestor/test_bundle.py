@@ -192,7 +192,7 @@ def test_an_incomplete_rerun_exits_3_and_is_never_called_verified(folder, key, m
 
 def written(run):
     with_backend(None, partial(report_run, prefix=run, out=Path(run), wait=False, as_json=True))
-    return next(Path(run).iterdir())
+    return next(Path(run).glob("*-*"))
 
 
 def test_the_verifier_s_inspection_is_written_reported_and_signed(healed, statement):

@@ -37,7 +37,7 @@ def test_a_heal_and_all_that_can_be_done_with_it(shell, tmp_path):
     shown = re.search(r"\$ aegis heal.*?\n(.*?)\.\.\.\n", (ROOT / "README.md").read_text(), re.S)[1]
     assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
 
-    (folder,) = (tmp_path / "aegis-out").iterdir()
+    (folder,) = (tmp_path / "aegis-out").glob("*-*")
     for name in ("attestation.json", "attestation.sigstore.json"):
         shutil.copy(folder / name, tmp_path)
     shutil.copy(tmp_path / "kernels" / "examples" / "scale_shift.py", tmp_path / "kernel.py")

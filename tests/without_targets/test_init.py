@@ -81,6 +81,12 @@ def test_the_command_imports_nothing_outside_the_sandbox_and_its_draft_checks(re
     assert run("check", draft).report.verdict == "clean"
 
 
+def test_a_package_under_src_is_found_without_being_installed(request_for, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "pkg").rename(tmp_path / "src" / "pkg")
+    assert request_for("pkg.ops:scale").out.as_posix() == "src/scale_target.py"
+
+
 def test_trials_settle_shapes_and_find_what_is_written(request_for, server):
     draft = make_draft(request_for("pkg.ops:in_place"), server, load_settings())
     assert draft.inputs.arguments[1].value == "torch.randn(cols, dtype=dtype)"

@@ -209,7 +209,8 @@ def test_a_suite_that_launches_nothing_is_not_clean(tmp_path, policy, code):
 
 def test_without_the_flag_nothing_else_is_imported(tmp_path):
     names = "{name for name in sys.modules if name.startswith(('aegis', 'torch', 'triton', 'pydantic'))}"
-    tests = f"import sys\ndef test_modules():\n    assert {names} == {{'aegis_cli', 'aegis_cli.suite', {PLUGIN!r}}}\n"
+    own = {"aegis_cli", "aegis_cli.out_folder", "aegis_cli.suite", PLUGIN}
+    tests = f"import sys\ndef test_modules():\n    assert {names} == {own}\n"
     ran = run_suite(tmp_path, tests)
     assert ran.code == 0 and "aegis" not in ran.text, ran.text
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["pytest11"][PLUGIN] == PLUGIN

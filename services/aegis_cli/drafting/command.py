@@ -2,9 +2,11 @@
 
 import json
 import secrets
+import shlex
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from aegis import sources
@@ -21,6 +23,7 @@ from aegis_sandbox.sightings import Capture
 from aegis_sandbox.trials import Inspect, Inspected, Tried, Try
 
 ARCH = "sm_90"
+SOURCE_LAYOUT = Path("src")
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Request:
 
 
 def init(request: Request, server: ForkServer, settings: Settings, *, as_json: bool) -> None:
-    draft, out = make_draft(request, server, settings), request.out
+    with terminal.waiting(f"trying {request.function} in the sandbox"):
+        draft, out = make_draft(request, server, settings), request.out
     try:
         with out.open("w" if request.overwrite else "x", encoding="utf-8") as file:
             file.write(draft.text())
@@ -58,8 +62,9 @@ def init(request: Request, server: ForkServer, settings: Settings, *, as_json: b
     if as_json:
         print(json.dumps({"target": str(out), "function": str(draft.function), "todo": draft.todo()}))
         return
-    steps = "".join(f"\n  {number}. {step}" for number, step in enumerate(draft.todo(), 1))
-    terminal.show(terminal.text(f"Drafted {out}. Before `aegis check {out}`:{steps}"))
+    heading = terminal.verbatim(terminal.text(f"Drafted {out}. Before `aegis check {shlex.quote(str(out))}`:"))
+    steps = (terminal.text(f"  {number}. {step}") for number, step in enumerate(draft.todo(), 1))
+    terminal.show(terminal.page([heading, *steps]))
 
 
 def make_draft(request: Request, server: ForkServer, settings: Settings) -> Draft:
@@ -120,6 +125,12 @@ def _doubts(tried: Tried) -> list[str]:
     return doubts
 
 
+def _is_only_in(folder: Path, package: str) -> bool:
+    """Whether a package is there, and neither in the working folder nor installed. Finding it imports nothing."""
+    here, there = ((root / package).is_dir() or (root / f"{package}.py").is_file() for root in (Path(), folder))
+    return there and not here and find_spec(package) is None
+
+
 def _locate(spec: str) -> tuple[Path, Name]:
     """The folder from which a local module is imported, and the function's name there."""
     module, _, function = spec.rpartition(":")
@@ -130,4 +141,6 @@ def _locate(spec: str) -> tuple[Path, Name]:
         folder, module = sources.module_name(Path(module))
     if not (name := Name(module, function)).well_formed:
         raise BadInput(f"{spec!r:.200} is not an importable MODULE:FUNCTION, such as ops.norm:rms or ops/norm.py:rms.")
+    if folder == Path() and _is_only_in(SOURCE_LAYOUT, module.partition(".")[0]):
+        folder = SOURCE_LAYOUT
     return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder, name

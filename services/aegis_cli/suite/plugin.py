@@ -1,4 +1,4 @@
-"""The entry point. Every pytest run loads it, so without the flag it imports nothing more and touches no test."""
+"""The entry point. Every pytest run loads it, so without the flag it imports next to nothing and touches no test."""
 
 from argparse import Namespace
 from collections.abc import Generator
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
+from aegis_cli import out_folder
 
 DEFAULT_EFFORT = 8
 MAX_EFFORT = 1024
@@ -40,6 +42,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if getattr(early_config.known_args_namespace, "aegis", False):
         _start_recording(early_config, early_config.known_args_namespace)
     return (yield)
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """Reproducers fail on purpose, and those of two runs share a name, which would end the whole collection."""
+    return out_folder.is_ours(collection_path) or None
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -79,7 +79,7 @@ class Reporter:
         if more := result.unchecked[MAX_LINES_UNCHECKED:]:
             write(f"unchecked: {len(more)} more, which --aegis-json lists", yellow=True)
         checked = f"{counts.whole} checked whole, {counts.sampled} sampled"
-        write(f"launches: {counts.seen} of {plural(counts.kernels, 'kernel')}; {checked}")
+        write(f"launches: {counts.seen}, by {plural(counts.kernels, 'kernel')}; {checked}")
         write(f"Only these launches were checked, for memory faults, overflow and races; {UNISOLATED}.")
 
     def _note_outcome(self, report: pytest.TestReport | pytest.CollectReport) -> None:
