@@ -47,7 +47,7 @@ def list_(
 
 @app.command()
 def search(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD]...", help="All must occur.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="WORD", help="All must occur.")] = None,
     layer: Layer = None,
     substrate: Substrate = None,
     framework: Framework = None,
@@ -122,7 +122,7 @@ def facts(run: RunId, json: Json = False) -> None:
 @app.command()
 def controls(
     name: Annotated[str | None, typer.Argument(help="The set to verify against. `all` is every healthy run.")] = None,
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Its healthy runs.")] = None,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Its healthy runs.")] = None,
     json: Json = False,
 ) -> None:
     """Print the control set, or name another."""
@@ -145,7 +145,7 @@ def export(
 
 @app.command("import")
 def import_(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files, or folders of them.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="PATH", help="Files, or folders of them.")] = None,
     starter: Annotated[bool, typer.Option("--starter", help="The lessons that ship with Aegis.")] = False,
     json: Json = False,
 ) -> None:

@@ -52,7 +52,7 @@ def replay(run: RunId, json: Json = False, server: Server = None) -> None:
 
 @app.command()
 def export(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: the whole log.")] = None,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Default: the whole log.")] = None,
     json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
     server: Server = None,
 ) -> None:

@@ -79,7 +79,7 @@ def configure(
 
 
 def nccl(
-    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="With NCCL_DEBUG=INFO. - is standard input.")],
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG", help="With NCCL_DEBUG=INFO. - is standard input.")],
     merge: Annotated[bool, typer.Option("--merge", help="The logs are parts of one job.")] = False,
     json: Json = False,
 ) -> None:

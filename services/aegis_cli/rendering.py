@@ -1,7 +1,6 @@
 """A run's report, for a person."""
 
 import os
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -111,7 +110,7 @@ def _command(start: str, path: str | None) -> str:
 def _finding(finding: Finding, files: Mapping[str, bytes]) -> Iterator[Text]:
     symptom, site = finding.symptom, finding.symptom.site
     yield Text.assemble((f"  {symptom.kind}", "bold red"), text(f" at {site.file}:{site.line}, in {site.function}"))
-    source = re.split(r"\r\n|\r|\n", sources.decode(files[site.file])) if site.file in files else []
+    source = sources.lines_of(files[site.file]) if site.file in files else []
     line = source[site.line - 1].strip() if 0 < site.line <= len(source) else site.text
     yield verbatim(text(f"    {line}", "cyan"))
     yield field("fault", symptom.message)
