@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -85,7 +86,8 @@ async def render(report: Report, records: Sequence[Record], blobs: BlobReader, *
     if pull := report.pull_request:
         lines += pull_lines(pull, said=report.message or "")
         if pull.status == "drafted" and (settled := latest(records, PullRequestSettled)) and settled.diff:
-            lines += [Text(), *patch_lines(await blobs.get(settled.diff), ()), Text(), text(folded(pull.body or ""))]
+            body = folded(pull.body or "") if sys.stdout.isatty() else pull.body or ""
+            lines += [Text(), *patch_lines(await blobs.get(settled.diff), ()), Text(), text(body)]
     return page(lines)
 
 
