@@ -17,7 +17,7 @@ from triton.runtime.jit import JITFunction
 from aegis.observations import Site
 from aegis_sandbox.adapter.interpreter import folds
 from aegis_sandbox.adapter.interpreter.builder import Builder
-from aegis_sandbox.adapter.interpreter.loops import Condition, Loop, Spin, StaticLoop
+from aegis_sandbox.adapter.interpreter.loops import Condition, Loop, Side, Spin, StaticLoop
 from aegis_sandbox.adapter.interpreter.rewrite import OPERATORS, PREFIX, rewrite
 from aegis_sandbox.adapter.interpreter.tape import Recorder, Replay, type_key
 from aegis_sandbox.adapter.interpreter.values import trace_of, unsigned
@@ -195,14 +195,15 @@ class Language:
     def spin(
         self, site: Site | None, condition: Callable[[], Any], sides: Callable[[], Any], exact: bool, steered_by: str
     ) -> Spin:
-        def slack() -> int | None:
+        def measured() -> list[Side]:
             bounds = self.materialise(sides())
-            whole = bounds and all(bound.dtype.is_int() for bound in bounds)
-            return self._scalar(bounds[1]) - self._scalar(bounds[0]) if whole else None
+            if not all(bound.dtype.is_int() for bound in bounds):
+                return []
+            return [Side(self._scalar(b), b.dtype.get_int_min_value(), b.dtype.get_int_max_value()) for b in bounds]
 
         memory = self.builder.memory
         return Spin(
-            memory, site or memory.site, Condition(lambda: self.branch(site, condition()), slack, exact, steered_by)
+            memory, site or memory.site, Condition(lambda: self.branch(site, condition()), measured, exact, steered_by)
         )
 
     def _scalar(self, tensor: Any) -> int:

@@ -4,19 +4,21 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from aegis.observations import Site, Symptom
 from aegis_sandbox.adapter.interpreter.leaps import Leaping
 from aegis_sandbox.adapter.interpreter.tape import with_handle
-from aegis_sandbox.adapter.interpreter.values import Value, numpy_type
+from aegis_sandbox.adapter.interpreter.values import Value, bits_of, numpy_type
 from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.signals import Fatal, Unsupported
 
 SHORT_TRIPS = 8
 PATIENT_TURNS = 16
+# A counter that wraps within this many trips may be meant to.
+NEAR_WRAP_TRIPS = 2**16
 
 
 class StaticLoop:
@@ -58,10 +60,18 @@ class Loop(Leaping):
         self._next += trips
 
 
+class Side(NamedTuple):
+    """An integer in a comparison, and the ends of its type."""
+
+    value: int
+    least: int
+    most: int
+
+
 @dataclass(frozen=True)
 class Condition:
     holds: Callable[[], bool]
-    slack: Callable[[], int | None]  # the distance between its two sides, if it is a plain comparison
+    sides: Callable[[], list[Side]]  # the lower and the higher, if it is a plain comparison of integers
     exact: bool  # it is `!=`, so the sides must meet and not merely pass
     steered_by: str  # "sums" and products alone, other "arithmetic", or "memory" too
 
@@ -74,7 +84,7 @@ class Spin(Leaping):
         self._memory = memory
         self._site = site
         self._condition = condition
-        self._slacks: deque[int] = deque(maxlen=PATIENT_TURNS)
+        self._sides: deque[list[Side]] = deque(maxlen=PATIENT_TURNS)
         self._seen: set[bytes] = set()
         self.watched = self.long = False
 
@@ -93,30 +103,40 @@ class Spin(Leaping):
         return self._steady_trips() or 0
 
     def skip(self, trips: int) -> None:
-        self._slacks.clear()
+        self._sides.clear()
 
     def watch(self, scope: Mapping[str, Any], names: Sequence[str]) -> None:
-        handles: list[Any] = [getattr(scope.get(name), "handle", None) for name in names]
-        state = b"".join(handle.data.tobytes() for handle in handles if hasattr(handle, "data"))
+        state = bits_of([scope.get(name) for name in names])
         if state in self._seen:
             self._hang("its condition cannot change")
         self._seen.add(state)
-        if (slack := self._condition.slack()) is not None:
-            self._slacks.append(slack)
-        # Sums that have followed a line for this long follow it for ever.
+        if sides := self._condition.sides():
+            self._sides.append(sides)
+        # Sums that have followed a line for this long follow it until they wrap.
         if self._condition.steered_by == "sums" and self._steady_trips() == -1:
             self._hang("its counter steps past its end, or away from it")
 
     def _steady_trips(self) -> int | None:
-        """None if the slack does not change steadily, and -1 if it steadily misses zero."""
-        slacks = list(self._slacks)
+        """To the end or to a wrap. None if the sides do not move steadily, and -1 if they steadily miss each other."""
+        slacks = [high.value - low.value for low, high in self._sides]
         steps = {before - after for before, after in itertools.pairwise(slacks)}
         if len(slacks) < PATIENT_TURNS or len(steps) > 1:
             return None
         (step,), left = steps, slacks[-1]
         if not self._condition.exact:
-            return max(left // step, 0) if step > 0 else -1
-        return left // step if step and left % step == 0 and left // step >= 0 else -1
+            return max(left // step, 0) if step > 0 else self._trips_to_a_wrap()
+        if not step or left % (step & -step):  # A wrap keeps the low bits.
+            return -1
+        return left // step if left % step == 0 and left // step >= 0 else self._trips_to_a_wrap()
+
+    def _trips_to_a_wrap(self) -> int:
+        """-1 unless the author may be counting on it: it is near, or it ends an unsigned countdown."""
+        for before, now in zip(self._sides[-2], self._sides[-1], strict=True):
+            if step := now.value - before.value:
+                trips = ((now.most if step > 0 else now.least) - now.value) // step
+                if trips <= NEAR_WRAP_TRIPS or (step < 0 and now.least == 0):
+                    return trips
+        return -1
 
     def _hang(self, reason: str) -> NoReturn:
         memory, site = self._memory, self._site

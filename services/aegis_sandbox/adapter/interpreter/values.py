@@ -70,6 +70,20 @@ def trace_of(value: Any) -> Trace:
     return getattr(value, "trace", None) or _KNOWN
 
 
+def bits_of(variable: Any) -> bytes:
+    """All that can change in a variable at run time, inside tuples and aggregates too."""
+    match variable:
+        case TensorHandle():
+            return bytes(variable.data.tobytes())
+        case tl.tensor():
+            return bits_of(variable.handle)
+        case tuple() | list():
+            return b"".join(map(bits_of, variable))
+        case Tile() | tl.core.base_value():
+            return bits_of(list(vars(variable).values()))
+    return b""
+
+
 def unsigned(data: Array) -> Array:
     return data.view(f"u{data.itemsize}")
 
