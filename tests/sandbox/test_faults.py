@@ -274,12 +274,32 @@ def test_trial_runs_count_as_part_of_the_call(tmp_path, device):
         ("assert torch.cuda.get_device_properties(x.device).multi_processor_count > 100", "ran", []),
         ("assert torch.cuda.get_device_properties(0).shared_memory_per_block == 49152", "ran", []),
         ("torch.zeros(1, device='cuda')", "ran", []),
+        ("torch.tensor([1], pin_memory=True).to(x.device, non_blocking=True)", "ran", []),
+        ("torch.zeros(1).pin_memory()", "ran", []),
+        ("assert torch.cuda.Event().query()", "ran", []),
+        ("assert 0 < torch.cuda.mem_get_info()[0] <= torch.cuda.mem_get_info()[1]", "ran", []),
+        ("with torch.cuda.nvtx.range('a'): torch.cuda.nvtx.mark('b')", "ran", []),
         ("return reference(x)", "skipped", []),
     ],
 )
 def test_refusals_and_host_errors(tmp_path, device, line, status, symptoms):
     outcome = one(double(tmp_path, ("    x = x.contig", f"    {line}\n    x = x.contig")), device, layout="sliced")
     assert (outcome.status, [symptom.kind for symptom in outcome.symptoms]) == (status, symptoms)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "torch.cuda.current_stream().priority",
+        "torch.cuda.default_generators[0].initial_seed()",
+        "torch.accelerator.current_accelerator().type",
+        "torch.accelerator.current_stream()",
+        "torch.Generator(device=x.device)",
+    ],
+)
+def test_what_only_a_real_gpu_answers_is_not_the_wrappers_fault(tmp_path, line):
+    outcome = one(double(tmp_path, ("    x = x.contig", f"    {line}\n    x = x.contig")))
+    assert (outcome.status, outcome.symptoms) == ("skipped", ())
 
 
 def test_a_point_that_valid_excludes_is_moved(tmp_path):

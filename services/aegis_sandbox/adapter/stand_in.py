@@ -24,12 +24,14 @@ class OnCuda(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _ANSWERS:
             return _ANSWERS[func]
-        if func is torch.Tensor.cuda:
+        if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             return args[0]
         if func is torch.Tensor.to:
             args = [_on_cpu(arg) for arg in args]
         if kwargs and "device" in kwargs:
             kwargs = kwargs | {"device": _on_cpu(kwargs["device"])}
+        if kwargs and kwargs.get("pin_memory"):
+            kwargs = kwargs | {"pin_memory": False}
         return func(*args, **(kwargs or {}))
 
 
@@ -50,6 +52,9 @@ class _InOrder(nullcontext[None]):
 
     def synchronize(self, *_: object) -> None:
         pass
+
+    def query(self) -> bool:
+        return True
 
     wait_stream = wait_event = wait = record = record_event = synchronize
 
@@ -74,6 +79,7 @@ def pretend(gpu: Gpu) -> None:
         "is_available": True, "is_bf16_supported": True, "device_count": 1, "current_device": 0,
         "get_device_name": name, "get_device_capability": (major, minor), "get_device_properties": properties,
         "synchronize": None, "set_device": None, "empty_cache": None, "is_current_stream_capturing": False,
+        "mem_get_info": (gpu.memory_bytes, gpu.memory_bytes),
     }  # fmt: skip
     for query, answer in answers.items():
         setattr(torch.cuda, query, _answering(answer))
@@ -81,6 +87,8 @@ def pretend(gpu: Gpu) -> None:
         setattr(torch.cuda, context, type(context, (nullcontext,), {}))
     for name in ("Stream", "Event", "current_stream", "default_stream"):
         setattr(torch.cuda, name, _InOrder)
+    for marker in ("range_push", "range_pop", "range_start", "range_end", "mark"):
+        setattr(torch.cuda.nvtx, marker, _answering(0))
 
     limits = {
         "max_shared_mem": gpu.shared_bytes_per_block, "multiprocessor_count": gpu.sm_count,

@@ -8,7 +8,8 @@ from aegis_sandbox.adapter import sites
 from aegis_sandbox.monitor.signals import Unsupported
 
 _OUT_OF_MEMORY = re.compile(r"can't allocate memory|Cannot allocate memory|out of memory|bad_alloc")
-_NEEDS_A_GPU = re.compile(r"CUDA|cuda|NVIDIA|not implemented for|Could not run|SimpleNamespace")
+_NEEDS_A_GPU = re.compile(r"CUDA|cuda|NVIDIA|not implemented for|Could not run|SimpleNamespace|_InOrder|accelerator")
+_ASKS_THE_GPU = re.compile(r"\btorch\.(cuda|accelerator|version\.cuda)\b")
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _ASSERTING = {"_check", "_check_with", "_assert", "_check_value", "_check_type"}
 MAX_MESSAGE = 400
@@ -54,4 +55,6 @@ def is_from_a_launch(error: Exception) -> bool:
 def is_the_sandboxes(error: Exception, *, on_gpu: bool) -> bool:
     """Whether the same code might well succeed outside: with a GPU, a network, more memory or more files."""
     environmental = isinstance(error, OSError | ImportError | NotImplementedError) or is_out_of_memory(error)
-    return environmental or (not on_gpu and bool(_NEEDS_A_GPU.search(str(error))))
+    site = sites.raised_at(error)
+    wants_a_gpu = _NEEDS_A_GPU.search(str(error)) or (site and _ASKS_THE_GPU.search(site.text))
+    return environmental or (not on_gpu and bool(wants_a_gpu))
