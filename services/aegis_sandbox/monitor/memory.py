@@ -19,6 +19,7 @@ from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 # One unit is a program, a loop iteration, an access, or this many lanes of an access.
 LANES_PER_WORK = 2048
 NOWHERE = Site(file="", function="", line=0)
+GUESSES = "a tensor too large to compute, or a loop too long to run"
 _NO_LANES = np.empty(0, np.int64)
 
 
@@ -114,7 +115,7 @@ class Memory:
 
     def report(self, kind: Kind, mechanism: Mechanism, site: Site, message: str, access: Access | None) -> None:
         if self.guessing or self.mask_guessed:
-            self.gaps.append(f"whether line {self.site.line} runs depends on a tensor too large to compute")
+            self.gaps.append(f"whether line {self.site.line} runs depends on {GUESSES}")
             return
         symptom = Symptom(kind=kind, mechanism=mechanism, site=site, message=message, kernel=self.kernel, access=access)
         self.symptoms.setdefault(symptom.key, symptom)

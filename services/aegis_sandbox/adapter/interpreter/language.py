@@ -166,6 +166,8 @@ class Language:
         return self._builtin(tl.core.to_tensor, value) if isinstance(value, int | float) else value
 
     def branch(self, site: Site | None, condition: Any) -> bool:
+        if type(condition) is tl.condition:
+            condition = condition.condition
         if type(condition) is not Tensor:
             taken = bool(plain(condition))
             if site:
@@ -226,7 +228,7 @@ class Language:
         rewritten = rewrite(definition_of(function), library=function.__module__.startswith("triton.language"))
         helpers = {name: getattr(self, name) for name in _HELPERS.split()}
         helpers |= {"plain": plain, "slice": slice, "locals": locals}
-        scope = _BUILTINS | function.get_capture_scope() | rewritten.sites
+        scope = _BUILTINS | function.get_capture_scope() | rewritten.constants
         scope |= {PREFIX + name: helper for name, helper in helpers.items()}
         exec(rewritten.code, scope)
         translated: Callable[..., Any] = scope[PREFIX + "function"]

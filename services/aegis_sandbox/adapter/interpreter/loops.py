@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from aegis.observations import Site, Symptom
+from aegis_sandbox.adapter.interpreter.carrying import Carried
 from aegis_sandbox.adapter.interpreter.leaps import Leaping
 from aegis_sandbox.adapter.interpreter.tape import with_handle
 from aegis_sandbox.adapter.interpreter.values import Value, bits_of, numpy_type
@@ -27,7 +28,7 @@ class StaticLoop:
     def __init__(self, steps: range) -> None:
         self._steps = steps
 
-    def entered(self, scope: Mapping[str, Any]) -> Self:
+    def entered(self, scope: Mapping[str, Any], carried: Carried) -> Self:
         return self
 
     def __iter__(self) -> Iterator[int]:
@@ -38,8 +39,7 @@ class Loop(Leaping):
     """A `for` whose variable is a tensor, so that arithmetic on it wraps and truncates as on a GPU."""
 
     def __init__(self, memory: Memory, steps: range, template: Any) -> None:
-        super().__init__()
-        self._memory = memory
+        super().__init__(memory)
         self._steps = steps
         self._template = template
         self._next = 0
@@ -80,8 +80,7 @@ class Spin(Leaping):
     """A `while`. It hangs if the variables that steer it return to an earlier state, or steadily miss its end."""
 
     def __init__(self, memory: Memory, site: Site, condition: Condition) -> None:
-        super().__init__()
-        self._memory = memory
+        super().__init__(memory)
         self._site = site
         self._condition = condition
         self._sides: deque[list[Side]] = deque(maxlen=PATIENT_TURNS)

@@ -10,6 +10,7 @@ from typing import Any
 from triton.compiler.code_generator import CodeGenerator
 
 from aegis.observations import Site
+from aegis_sandbox.adapter.interpreter.carrying import Carried, carried_by
 from aegis_sandbox.adapter.sites import Definition
 
 _NAMES = {
@@ -32,7 +33,7 @@ PREFIX = "_aegis_"
 @dataclass(frozen=True)
 class Rewritten:
     code: CodeType
-    sites: dict[str, Site]  # the names under which the code refers to places in the source
+    constants: dict[str, Site | Carried]  # by the names under which the code refers to them
 
 
 def rewrite(definition: Definition, *, library: bool) -> Rewritten:
@@ -45,7 +46,7 @@ def rewrite(definition: Definition, *, library: bool) -> Rewritten:
     tree.body = [rewriter.visit(statement) for statement in tree.body]
     tree.name = PREFIX + "function"
     module = ast.fix_missing_locations(ast.Module([tree], []))
-    return Rewritten(compile(module, definition.path, "exec"), rewriter.sites)
+    return Rewritten(compile(module, definition.path, "exec"), rewriter.constants)
 
 
 def _helper(name: str, *args: ast.expr | str | bool | None) -> ast.Call:
@@ -85,16 +86,17 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, locate: Callable[[ast.AST], Site] | None) -> None:
         self._locate = locate
         self._loops = 0
-        self.sites: dict[str, Site] = {}
+        self.constants: dict[str, Site | Carried] = {}
 
     def visit(self, node: ast.AST) -> Any:
         return ast.copy_location(super().visit(node), node)
 
     def _site(self, node: ast.AST) -> ast.expr:
-        if self._locate is None:
-            return ast.Constant(None)
-        name = f"{PREFIX}site{len(self.sites)}"
-        self.sites[name] = self._locate(node)
+        return ast.Constant(None) if self._locate is None else self._constant(self._locate(node))
+
+    def _constant(self, value: Site | Carried) -> ast.expr:
+        name = f"{PREFIX}constant{len(self.constants)}"
+        self.constants[name] = value
         return ast.Name(name, ast.Load())
 
     def _binary(self, node: ast.AST, op: ast.AST, left: ast.expr, right: ast.expr) -> ast.expr:
@@ -172,12 +174,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.stmt:
         assert isinstance(node.iter, ast.Call)
+        carried = carried_by(node)
         start = _helper("loop", self._site(node.iter), self.visit(node.iter.func), *map(self.visit, node.iter.args))
         start.keywords = [self.visit(keyword) for keyword in node.iter.keywords]
-        return self._loop(node.target, start, node.body, "")
+        return self._loop(node.target, start, node.body, carried, "")
 
     def visit_While(self, node: ast.While) -> ast.stmt:
-        names, steered_by = _steering(node)
+        match node.test:
+            case ast.Call(ast.Attribute(ast.Name("tl"), "condition"), [test, *_]):  # It only holds compiler options.
+                node.test = test
+        carried, (names, steered_by) = carried_by(node), _steering(node)
         sides: list[ast.expr] = []
         exact = isinstance(node.test, ast.Compare) and isinstance(node.test.ops[0], ast.NotEq)
         match deepcopy(node.test):
@@ -188,13 +194,17 @@ class _Rewriter(ast.NodeTransformer):
         site, test = self._site(node.test), _lazy(self.visit(node.test))
         start = _helper("spin", site, test, _lazy(ast.Tuple(sides, ast.Load())), exact, steered_by)
         watch = f"if {{0}}.watched: {{0}}.watch({PREFIX}locals(), {names})"
-        return self._loop(ast.Name(PREFIX + "turn", ast.Store()), start, node.body, watch)
+        return self._loop(ast.Name(PREFIX + "turn", ast.Store()), start, node.body, carried, watch)
 
-    def _loop(self, target: ast.expr, start: ast.expr, body: list[ast.stmt], epilogue: str) -> ast.stmt:
+    def _loop(
+        self, target: ast.expr, start: ast.expr, body: list[ast.stmt], carried: Carried, epilogue: str
+    ) -> ast.stmt:
         self._loops += 1
         loop, assigned = f"{PREFIX}loop{self._loops}", _names(body, ast.Store)
         names = "".join(f"{name}, " for name in assigned)
         leap = f"if {loop}.long: ({names}) = {loop}.leap({PREFIX}locals(), {assigned})"
         statements = [*map(self.visit, body), *ast.parse(f"{epilogue.format(loop)}\n{leap}").body]
-        entered = ast.Call(ast.Attribute(start, "entered", ast.Load()), [_helper("locals")], [])
+        entered = ast.Call(
+            ast.Attribute(start, "entered", ast.Load()), [_helper("locals"), self._constant(carried)], []
+        )
         return ast.For(target, ast.NamedExpr(ast.Name(loop, ast.Store()), entered), statements, [])

@@ -13,6 +13,7 @@ from aegis_sandbox.adapter.interpreter.arithmetic import Arithmetic
 from aegis_sandbox.adapter.interpreter.builder import Builder
 from aegis_sandbox.adapter.interpreter.values import Trace, Value, trace_of
 from aegis_sandbox.floats import Array
+from aegis_sandbox.monitor.memory import GUESSES
 
 GUESS = Trace(guessed=True)
 _MAY_WRAP = {"create_add", "create_sub", "create_mul", "create_shl", "create_int_cast"}
@@ -35,7 +36,7 @@ class TracingBuilder(Builder):
         memory.wrap, memory.mask_guessed = address.wrap, guard.guessed
         memory.wanted = None if address.guessed else (active, address.ideal)
         if address.guessed:
-            memory.gaps.append(f"the address at line {memory.site.line} comes from a tensor too large to compute")
+            memory.gaps.append(f"the address at line {memory.site.line} comes from {GUESSES}")
             return np.zeros_like(active)
         if address.wrap and address.ideal is not None and (moved := active & (address.ideal != pointer.data)).any():
             access, meant = (memory.locate(int(lanes[moved][0])) for lanes in (pointer.data, address.ideal))
