@@ -3,6 +3,7 @@
 import gc
 import math
 import mmap
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from aegis_sandbox.monitor.signals import TooCostly, Unaddressable, Unsupported
 
 aten = torch.ops.aten
 _EMPTY = {aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, aten.new_empty, aten.new_empty_strided}
+# These read a tensor's memory with no operator. The second set does so for the tensors in a list.
+_PEEKS = {torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.__dlpack__}
+_GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor}
 _SIZED = {aten.empty, aten.empty_strided, aten.new_empty, aten.zeros, aten.new_zeros, aten.ones, aten.full}
 # Integers steer addresses, so they stay real for longer than other data does.
 INTEGER_ALLOWANCE = 4
@@ -53,6 +57,10 @@ def hollow_bytes(size: int) -> torch.Tensor:
 class HostMode(Mode):
     """Follows a wrapper into its `torch.library` operators, where many libraries keep their launches."""
 
+    def on_cuda(self) -> OnCuda:
+        """The function mode that goes with this one."""
+        return OnCuda()
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         keys = torch._C.DispatchKey
         if func.has_kernel_for_dispatch_key(keys.CompositeImplicitAutograd):
@@ -62,7 +70,7 @@ class HostMode(Mode):
         if func.namespace in BUILT_IN_NAMESPACES:
             return self.run(func, args, kwargs or {})
         backend = keys.CUDA if func.has_kernel_for_dispatch_key(keys.CUDA) else keys.CPU
-        with self, torch._C._EnableTorchFunction(), OnCuda():
+        with self, torch._C._EnableTorchFunction(), self.on_cuda():
             return func.redispatch(torch._C.DispatchKeySet(backend), *args, **(kwargs or {}))
 
 
@@ -86,6 +94,18 @@ class Poisoning(HostMode):
         return result
 
 
+class _NoPeeking(OnCuda):
+    def __init__(self, is_guessed: Callable[[torch.Tensor], bool]) -> None:
+        self._is_guessed = is_guessed
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _PEEKS or func in _GATHERS:
+            read = [arg for arg in (*args, *(kwargs or {}).values()) if func in _PEEKS or isinstance(arg, list | tuple)]
+            if any(map(self._is_guessed, tensors_in(read))):
+                raise Unsupported(f"the wrapper reads values (`{func.__name__}`) from a tensor too large to compute")
+        return super().__torch_function__(func, types, args, kwargs)
+
+
 class Hollowing(HostMode):
     """Gives large tensors an address range and no memory, and skips the operators that would fill them.
 
@@ -99,6 +119,9 @@ class Hollowing(HostMode):
         self.number: float | None = None  # what `.item()` gives for a float that was never computed
         self.gave_number = False
         self.deeds: Deeds | None = None
+
+    def on_cuda(self) -> OnCuda:
+        return _NoPeeking(self._is_guessed)
 
     def run(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = self._run(op, args, kwargs)

@@ -17,6 +17,7 @@ from aegis_sandbox.adapter.interpreter.builder import Builder
 from aegis_sandbox.adapter.interpreter.language import Language, plain
 from aegis_sandbox.adapter.interpreter.tracing import TracingBuilder
 from aegis_sandbox.adapter.launches import Call, Unfit, check_grid, launch_error
+from aegis_sandbox.adapter.writable import writable
 from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.regions import Op, Region
 from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
@@ -43,6 +44,7 @@ class Interpreter:
         self.builder = self._languages[False].builder  # of the cases that run whole
         self._compiled_features: set[Hashable] = set()
         self._products: dict[Hashable, Product] = {}
+        self._writable: dict[Hashable, set[str]] = {}
 
     def begin(self, call: Call, memory: Memory) -> None:
         self.call, self.memory, self.used_tf32, self.kernels, self.grids = call, memory, False, [], []
@@ -69,7 +71,8 @@ class Interpreter:
             with np.errstate(all="ignore"):
                 program = lambda: language.call(None, True, kernel.function, *values)  # noqa: E731
                 if memory.sampled:
-                    self._sample(grid, program, regions)
+                    self._sample(grid, program)
+                    self._doubt(kernel, regions, language.decisions)
                 else:
                     self._run_all(grid, program)
             memory.end_launch(regions)
@@ -94,7 +97,7 @@ class Interpreter:
             if done == 2 and before + (memory.work - before) // 2 * count > memory.work_limit:
                 raise TooCostly
 
-    def _sample(self, grid: Program, program: Callable[[], None], regions: list[Region]) -> None:
+    def _sample(self, grid: Program, program: Callable[[], None]) -> None:
         memory = self.memory
         aimed = [p for p in [self.call.case.program] if p and all(i < size for i, size in zip(p, grid, strict=True))]
         for memory.program in (*aimed, *_telling_programs(grid, Random(self.call.case.seed))):
@@ -109,10 +112,18 @@ class Interpreter:
                 break
             if memory.symptoms:
                 break
-        for region in regions:
-            # The programs that were left out may write anything that these did not plainly treat as an input.
-            read = any(touch.op is Op.LOAD for touch in region.touches)
-            region.guessed |= not read and region.address not in self.call.sources
+
+    def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
+        """The programs that were left out may write what the wrapper made, unless it is plainly an input."""
+        for region in (r for r in regions if not r.guessed and r.address not in self.call.sources):
+            names = {pointer.name.partition("[")[0] for pointer in region.pointers}
+            if not any(touch.op is Op.LOAD for touch in region.touches):
+                region.guessed = True
+            elif not all(str(kernel.signature[name]).startswith(("*fp", "*bf")) for name in names):
+                # It may steer a later launch, so it is worth asking the compiler.
+                if (key := _features(kernel, decisions)) not in self._writable:
+                    self._writable[key] = writable(kernel, self.gpu.capability)
+                region.guessed = bool(names & self._writable[key])
 
     def _compile_if_new(self, kernel: Specialisation, decisions: Iterable[Hashable]) -> None:
         """The compiler also rejects what runs well here, such as a variable whose type changes in a loop.
@@ -120,10 +131,7 @@ class Interpreter:
         That depends on argument types and compile-time branches, seldom on block sizes, so the front end runs
         whenever one of those is new.
         """
-        flags = ((path, repr(value)) for path, value in kernel.constants.items() if type(plain(value)) is not int)
-        traits = itertools.chain(map(repr, kernel.signature.items()), flags, decisions)
-        features = {(id(kernel.function), trait) for trait in traits}
-        if not features <= self._compiled_features:
+        if not (features := _features(kernel, decisions)) <= self._compiled_features:
             self._compile(kernel, "source")
             self._compiled_features |= features
 
@@ -144,6 +152,13 @@ class Interpreter:
             return compiler.build(kernel, self.gpu.capability, depth)
         except CompileFailure as failure:
             raise (Unfit if failure.droppable else Fatal)(failure.symptom) from None
+
+
+def _features(kernel: Specialisation, decisions: Iterable[Hashable]) -> frozenset[Hashable]:
+    """All that a specialisation is, but for its block sizes."""
+    flags = ((path, repr(value)) for path, value in kernel.constants.items() if type(plain(value)) is not int)
+    traits = itertools.chain(map(repr, kernel.signature.items()), flags, decisions)
+    return frozenset((id(kernel.function), trait) for trait in traits)
 
 
 def _telling_programs(grid: Program, rng: Random) -> list[Program]:

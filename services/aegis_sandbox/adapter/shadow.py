@@ -1,7 +1,7 @@
 """Checks a launch by running it on the interpreter, on copies of its tensors. The originals are only read."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from aegis_sandbox.adapter.interpreter.tracing import TracingBuilder
 from aegis_sandbox.adapter.launches import Call, tensor_in
 from aegis_sandbox.adapter.modes import unobserved
 from aegis_sandbox.monitor.memory import Memory
+from aegis_sandbox.monitor.regions import Region
 from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 
 # Both are multiplied by the effort. One unit covers about a thousand programs of a row kernel.
@@ -143,6 +144,9 @@ class Shadow(Interpreter):
 
     def _call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self._languages[self.memory.traced].call(None, True, self._compilable(callee), *args, **kwargs)
+
+    def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
+        """The next launch gets fresh copies."""
 
     def _compile(self, kernel: Specialisation, depth: Depth) -> Product:
         """Whether a kernel compiles is for the real launch to show."""

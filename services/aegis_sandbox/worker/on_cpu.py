@@ -84,7 +84,7 @@ class InterpretedCandidate(Candidate):
             return
         # Little real data is needed where no result is compared.
         with Hollowing(memory, elements // 8) as hollowing:
-            with OnCuda():
+            with hollowing.on_cuda():
                 made = self.target.inputs(case.dims, case.seed, extremes=True)
             given, rows = tensors.apply_layouts(request.contract, case, made)
             self._register(given, rows)
@@ -92,7 +92,7 @@ class InterpretedCandidate(Candidate):
             hollowing.deeds = deeds = Deeds(memory, self.call.sources)
             self._performed = deeds.performed
             try:
-                with OnCuda():
+                with hollowing.on_cuda():
                     self.invoke(request, given)
             finally:
                 self._gave_number |= hollowing.gave_number

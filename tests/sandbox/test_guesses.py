@@ -1,0 +1,60 @@
+"""What a sampled run did not compute is never taken for real."""
+
+import pytest
+
+from aegis.cases import Case
+from aegis_cli.testing import run_cases
+from targets import double
+
+HUGE = ("range(1, 1025)", "range(1, 2**33)")
+COUNT = "    n = x.numel()\n"
+PLANNER = """
+@triton.jit
+def plan(table, spare, n):
+    first = tl.load(table)
+    if tl.program_id(0) == tl.num_programs(0) // 3:
+        tl.store({written} + 1, first + n)
+
+
+@triton.jit
+def follow(table, x_ptr):
+    tl.load(x_ptr + tl.load(table + 1) - 1)
+
+
+def candidate"""
+
+
+def sampled(folder, *changes):
+    outcome = run_cases(double(folder, HUGE, *changes), [Case(dims={"n": 2**26})])[0]
+    assert outcome.sampled or outcome.status == "skipped"
+    return outcome
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "{}.tolist()",
+        "int({}.cpu().numpy())",
+        "int(__import__('numpy').asarray({}.cpu()))",
+        "torch.tensor([{}]).item()",
+        "torch.as_tensor(data=[[{}]], device=x.device).item()",
+    ],
+)
+def test_the_host_reads_only_what_was_computed(tmp_path, reading):
+    def dividing_by(count):
+        return sampled(tmp_path, (COUNT, f"{COUNT}    n = n * n // {reading.format(count)}\n"))
+
+    unknown, known = dividing_by("(x == x).sum()"), dividing_by("torch.full((), n)")
+    assert (unknown.status, unknown.symptoms) == ("skipped", ()) and "too large to compute" in unknown.note
+    assert known.passed and not known.note
+
+
+@pytest.mark.parametrize(("written", "found"), [("table", []), ("spare", ["oob-read"])])
+def test_a_table_is_trusted_only_if_no_program_could_have_changed_it(tmp_path, written, found):
+    launches = """    table, spare = (torch.zeros(2, dtype=torch.int64, device=x.device) for _ in range(2))
+    plan[(n // 64,)](table, spare, n)
+    follow[(1,)](table, x)
+"""
+    outcome = sampled(tmp_path, ("def candidate", PLANNER.format(written=written)), (COUNT, COUNT + launches))
+    assert [symptom.kind for symptom in outcome.symptoms] == found
+    assert bool(outcome.note) != bool(found)
