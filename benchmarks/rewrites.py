@@ -16,6 +16,7 @@ from random import Random
 
 from aegis import sources
 from aegis.cases import Case
+from aegis.gathering import gather
 from aegis.jobs import Execute
 from aegis.model import sha256
 from aegis.observations import Outcome
@@ -32,7 +33,7 @@ RAGGED = 1100
 def tried(path: Path, generators: Sequence[str], count: int, chain: bool) -> Iterator[tuple[str, str]]:
     """Each generator that applies, with what is wrong with its change, if anything."""
     with closing(open_workshop(path)) as workshop:
-        contract, original, rng = workshop.contract(), sources.gather(path), Random(0)
+        contract, original, rng = workshop.contract(), gather(path), Random(0)
         ragged = contract.everyday().at({axis.name: axis.floor(RAGGED) for axis in contract.size_axes})
         corner = contract.everyday().at({axis.name: axis.sizes[-1] for axis in contract.size_axes})
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from aegis import sources
+from aegis.gathering import gather
 from aegis.log import latest
 from aegis.report import Report
 from aegis.settings import load_settings
@@ -93,7 +93,7 @@ def run(server, device, tmp_path):
 
         def go(mode, target, embedded=Embedded, **options):
             target, options = Path(target), {"device": device, "budget_seconds": 900} | options
-            submission = Submission(mode, str(target), target.name, sources.gather(target), **options)
+            submission = Submission(mode, str(target), target.name, gather(target), **options)
             records = asyncio.run(embedded(store, server, load_settings()).run(submission, lambda record: None))
             return Finished(Report.of(str(target), records), records, store)
 

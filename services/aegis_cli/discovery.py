@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from aegis import pairs, sources
+from aegis import pairs
 from aegis.errors import BadInput
+from aegis.gathering import gather
 from aegis.limits import MAX_FILE_BYTES
 
 _DECLARES_DOMAIN = re.compile(rb"^(DOMAIN\s*[:=]|def candidate\b|from .* import .*\bDOMAIN\b)", re.M)
@@ -39,7 +40,7 @@ def _solutions_of(problem: Path) -> list[Path]:
 
     def solves(file: Path) -> bool:
         try:
-            return pairs.is_solution(pairs.names_in(file)) and problem.name in sources.gather(file)
+            return pairs.is_solution(pairs.names_in(file)) and problem.name in gather(file)
         except BadInput:
             return False
 

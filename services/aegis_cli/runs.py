@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from aegis import sources
 from aegis.blobs import BlobReader
 from aegis.errors import AegisError, BadInput, Corrupted
 from aegis.events import RunRequested
+from aegis.gathering import gather
 from aegis.history.audit import settled
 from aegis.log import Record, latest
 from aegis.log.ids import CURATION_ID, FLEET_REQUEST_ID
@@ -137,7 +137,7 @@ async def _run_and_print(
 async def _run(target: Path, options: Options, runner: Runner, blobs: BlobReader, ledger: Ledger | None) -> Report:
     submission = Submission(
         mode=options.mode,
-        files=sources.gather(target),
+        files=gather(target),
         path=str(target.absolute()),
         target=target.name,
         device=options.device,

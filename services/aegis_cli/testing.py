@@ -9,9 +9,9 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from aegis import sources
 from aegis.cases import Case, Label, Layout, Values
 from aegis.errors import AegisError, BadInput, CannotCheck
+from aegis.gathering import gather
 from aegis.hardware import gpu_for
 from aegis.jobs import Execute
 from aegis.model import sha256
@@ -80,7 +80,7 @@ def open_workshop(
     target: Path, arch: str = "sm_90", device: Device = "cpu", import_from: Sequence[Path] = ()
 ) -> Workshop:
     """The sandbox alone, with no log and no other service."""
-    settings, files = load_settings(), sources.gather(target)
+    settings, files = load_settings(), gather(target)
     source = Source(target=target.name, files={name: sha256(data) for name, data in files.items()})
     if missing := [folder for folder in import_from if not folder.is_dir()]:
         raise BadInput(f"`import_from` names {missing[0]}, which is not a folder.")

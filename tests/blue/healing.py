@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from aegis import sources
 from aegis.cases import Case
 from aegis.events import Briefed
+from aegis.gathering import gather
 from aegis.jobs import Screen
 from aegis.model import sha256
 from aegis_blue.bench import Bench
@@ -43,7 +44,7 @@ def search(path, cases, import_from=()):
         sizes = [{key: value for key, value in case.items() if key not in Case.model_fields} for case in cases]
         panel = [contract.everyday().at(dims).but(**rest) for dims, rest in zip(sizes, options, strict=True)]
         brief = Briefed(gpu=workshop.jail.gpu, device="cpu", contract=contract, environment={})
-        original = asyncio.run(baseline(bench, Draft(sources.gather(path)), panel))
+        original = asyncio.run(baseline(bench, Draft(gather(path)), panel))
         assert len(original.cases) == len(cases) and original.failures
         searching = Search(bench, path.name, brief, [])
         best = asyncio.run(searching.run(original))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from aegis import sources
+from aegis.gathering import gather
 from aegis.history import transfer
 from aegis.history.audit import Trust
 from aegis.pulls import Destination
@@ -62,7 +62,7 @@ def _heal(folder, server, store, code_host):
     settings = load_settings().model_copy(update={"github_url": f"{code_host.url}/api/v3"})
     code_host.listing = failed(404)  # It has no such repository, so the draft is made without one.
     draft = Destination(repository="acme/kernels", dry_run=True)
-    submission = Submission("heal", str(target), target.name, sources.gather(target), 900, "cpu", pull_request=draft)
+    submission = Submission("heal", str(target), target.name, gather(target), 900, "cpu", pull_request=draft)
     return asyncio.run(Embedded(store, server, settings).run(submission, lambda record: None))[0].run
 
 

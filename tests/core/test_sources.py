@@ -5,6 +5,7 @@ from pydantic import ValidationError
 
 from aegis import sources
 from aegis.errors import BadInput
+from aegis.gathering import gather
 from aegis.model import sha256
 
 
@@ -19,7 +20,7 @@ def test_local_imports_travel_with_a_target_and_nothing_else_does(tmp_path):
     for name, text in (files | {"secret.py": "", "ops/.env": ""}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert sources.gather(tmp_path / "t.py") == {name: text.encode() for name, text in files.items()}
+    assert gather(tmp_path / "t.py") == {name: text.encode() for name, text in files.items()}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_local_imports_travel_with_a_target_and_nothing_else_does(tmp_path):
 def test_an_unreadable_target_says_why(tmp_path, data, message):
     (tmp_path / "t.py").write_bytes(data)
     with pytest.raises(BadInput, match=message):
-        sources.gather(tmp_path / "t.py")
+        gather(tmp_path / "t.py")
 
 
 @pytest.mark.parametrize("head", [b"", b"\n\n", b"# coding: ascii\n", b"# coding: nothing\n", b"# coding: hex\n"])

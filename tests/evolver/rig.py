@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from aegis import sources
 from aegis.events import JobFinished, JobRequested
+from aegis.gathering import gather
 from aegis.jobs import Execute, Executed, Lap, Survey, Time, Timed, read_job
 from aegis.log import latest
 from aegis.report import Report
@@ -164,7 +164,7 @@ class Rig:
                 own = {each.name: each for each in (evolver.service(self._provider, generators), *others)}
                 return [own.get(service.name, service) for service in super().services(request)]
 
-        files = sources.gather(self.target)
+        files = gather(self.target)
         submission = Submission(
             "tune", str(self.target), self.target.name, files, budget, limits=SearchLimits(**limits)
         )

@@ -1,6 +1,7 @@
 """A target taken through one change after another, on the real sandbox and with the gate's first stage."""
 
 from aegis import sources
+from aegis.gathering import gather
 from aegis.jobs import Execute, Inspect
 from aegis.model import sha256
 from aegis_cli.testing import open_workshop
@@ -15,7 +16,7 @@ class Lineage:
         self.workshop, self.device = open_workshop(path, device=device), device
         self.contract = self.workshop.contract()
         self.timed = self.contract.everyday().at(timed or self.contract.bench[0])
-        self.name, self.original = path.name, sources.gather(path)
+        self.name, self.original = path.name, gather(path)
         self.files, self.sentences, self._parents = self.original, [], {}
 
     def __enter__(self):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from aegis import sources
+from aegis.gathering import gather
 from servers import aegis
 from targets import edited, line_of
 
@@ -90,7 +90,7 @@ def check_library(folder, compiler, name, text, device, code):
 
 
 def test_a_target_brings_the_sources_that_it_names_and_what_they_include(tmp_path):
-    assert set(sources.gather(write(tmp_path, FROM_FILES))) == {"t.py", "csrc/scale.cu", "csrc/kernel.cuh"}
+    assert set(gather(write(tmp_path, FROM_FILES))) == {"t.py", "csrc/scale.cu", "csrc/kernel.cuh"}
 
 
 @pytest.mark.parametrize("target", [INLINE, FROM_FILES, PAIR], ids=["inline", "files", "pair"])

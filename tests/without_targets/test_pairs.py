@@ -2,9 +2,9 @@
 
 import pytest
 
-from aegis import sources
 from aegis.cases import Case
 from aegis.errors import BadInput
+from aegis.gathering import gather
 from aegis_cli.discovery import targets_in
 from aegis_cli.testing import open_workshop, run_cases
 from aegis_verifier.syntax import objection
@@ -157,7 +157,7 @@ def get_init_inputs():
 def test_a_solution_finds_its_problem(tmp_path, solution, problem, rival):
     files = {solution: SOLUTION, problem: PROBLEM} | ({rival: PROBLEM + "# rival"} if rival else {})
     path = write(tmp_path, files)
-    assert sorted(sources.gather(path).values()) == sorted([SOLUTION.encode(), PROBLEM.encode()])
+    assert sorted(gather(path).values()) == sorted([SOLUTION.encode(), PROBLEM.encode()])
     assert list(targets_in(tmp_path)) == [path]
 
 
@@ -168,7 +168,7 @@ def test_a_solution_finds_its_problem(tmp_path, solution, problem, rival):
 def test_a_problem_is_never_guessed(tmp_path, problems, complaint):
     path = write(tmp_path, {"3_mine.py": SOLUTION} | dict.fromkeys(problems, PROBLEM))
     with pytest.raises(BadInput, match=complaint):
-        sources.gather(path)
+        gather(path)
 
 
 def test_a_problem_stands_for_its_solutions(tmp_path):

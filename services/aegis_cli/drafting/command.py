@@ -11,6 +11,7 @@ from pathlib import Path
 
 from aegis import sources
 from aegis.errors import BadInput, CannotCheck
+from aegis.gathering import gather
 from aegis.hardware import gpu_for
 from aegis.settings import Settings
 from aegis_cli import terminal
@@ -72,7 +73,7 @@ def make_draft(request: Request, server: ForkServer, settings: Settings) -> Draf
     taken = {"function"}
     imports = [name.imported(taken) for name in (request.function, request.reference) if name]
     stub = "".join(f"{statement}\n" for statement, _ in imports) + f"function = {imports[0][1]}\n"
-    files, scratch = sources.gather(request.out, stub.encode()), secrets.token_hex(6)
+    files, scratch = gather(request.out, stub.encode()), secrets.token_hex(6)
     jail = Jail.of(server, gpu_for(ARCH), settings)
     try:
         with closing(Link(jail, "reader", request.out.name, files, scratch)) as link:
