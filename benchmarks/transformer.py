@@ -22,9 +22,12 @@ from aegis_evolver.workload.output import drift, matches, time_of
 from aegis_evolver.workload.runner import open_runner
 from aegis_evolver.workload.spec import Knob, Setting, Workload, read_workload
 from aegis_evolver.workload.tuner import WorkloadReport
+from warm_python import warm_python
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "transformer"
 ROUNDS = 6
+# The optimiser imports the second.
+SLOW_IMPORTS = ("torch", "torch._dynamo", "aegis_kernels")
 
 
 async def compare(workload: Workload, winner: Setting) -> None:
@@ -56,15 +59,9 @@ async def compare(workload: Workload, winner: Setting) -> None:
         print(f"| {name} | {statistics.median(times[name]):.1f} | {gain} | {strayed:.1g} |")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
-    parser.add_argument("--report", type=Path)
-    options = parser.parse_args()
-    path = EXAMPLE / ("gpu.yaml" if options.device == "cuda" else "cpu.yaml")
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def search_and_compare(path: Path, earlier: Path | None) -> None:
     command = [sys.executable, "-m", "aegis_cli", "tune", "--workload", path, "--json"]
-    printed = options.report.read_bytes() if options.report else subprocess.check_output(command)
+    printed = earlier.read_bytes() if earlier else subprocess.check_output(command)
     report, workload = WorkloadReport.model_validate_json(printed), read_workload(path)
     show(render_tuning(report.tuning, report.trials, report.run, ("plot", report.plot)))
     if report.winner is None:
@@ -72,6 +69,18 @@ def main() -> None:
     print("To compare again without the search, give --report the `tuning.json` beside that plot.", flush=True)
     setting = tuple(knob.values.index(report.winner.knobs[name]) for name, knob in workload.knobs.items())
     asyncio.run(compare(workload, setting))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda")
+    parser.add_argument("--report", type=Path)
+    options = parser.parse_args()
+    path = EXAMPLE / ("gpu.yaml" if options.device == "cuda" else "cpu.yaml")
+    os.environ |= read_workload(path).env
+    with warm_python(*SLOW_IMPORTS) as folder:
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        search_and_compare(path, options.report)
 
 
 if __name__ == "__main__":
