@@ -99,7 +99,7 @@ def _expanded(value: Value, kept: list[bool]) -> Value:
 
 def _call(call: ast.Call, scope: Scope, of: Callable[[ast.expr], Value]) -> Value:
     name, given = scope.module.called(call), scope.module.operands(call)
-    parts = [of(node) for node in (*given, *(keyword.value for keyword in call.keywords))]
+    parts = [of(node) for node in dict.fromkeys((*given, *(keyword.value for keyword in call.keywords)))]
 
     def leaf(kind: Kind, defining: Value, rank: int) -> Value:
         return sourced(opaque(name, [defining], kind, rank), call, scope)

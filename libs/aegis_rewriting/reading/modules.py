@@ -16,6 +16,8 @@ Placed = ast.expr | ast.stmt | ast.keyword | ast.arg
 LANGUAGE = "triton.language"
 # What to call a package that the file does not import. `edits.repair` adds the import.
 USUAL_NAMES = {LANGUAGE: "tl", "triton": "triton"}
+# vLLM and others import both through a module of their own, which stands in for them where Triton is missing.
+_PASSED_ON = {name: package for package, name in USUAL_NAMES.items()}
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -98,7 +100,8 @@ class Module:
             elif isinstance(node, ast.ImportFrom):
                 package = self.name.split("/")[: -node.level] if node.level else []
                 prefix = [*package, *filter(None, [node.module])]
-                names |= {alias.asname or alias.name: ".".join([*prefix, alias.name]) for alias in node.names}
+                for alias in node.names:
+                    names[alias.asname or alias.name] = _PASSED_ON.get(alias.name) or ".".join([*prefix, alias.name])
         return names
 
     def dotted(self, node: ast.expr) -> str:
@@ -119,7 +122,7 @@ class Module:
         """The positional arguments, with a method's receiver first, so that `x.sum()` reads as `tl.sum(x)`."""
         if isinstance(call.func, ast.Attribute) and not self.dotted(call.func):
             return [call.func.value, *call.args]
-        return call.args
+        return call.args or [keyword.value for keyword in call.keywords if keyword.arg == "input"]
 
     def spell(self, member: str, package: str = LANGUAGE) -> str:
         """How this file would write a member of a package."""
