@@ -5,7 +5,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -51,6 +51,14 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
+class _Verbatim(_Loader):
+    """Leaves numbers as text too."""
+
+
+for _tag in ("int", "float"):
+    _Verbatim.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
 @dataclass(frozen=True)
 class Document:
     path: Path
@@ -64,6 +72,13 @@ class Document:
     def error(self, keys: Sequence[Key], problem: str) -> BadInput:
         name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
         return BadInput(": ".join(filter(None, (self.place(*keys), name, problem))))
+
+    def as_written(self, *keys: str) -> "Document":
+        """Under these keys, numbers stay text. YAML would make 3.1 of `3.10`, 8 of `010` and 750 of `12:30`."""
+        if not isinstance(self.data, dict):
+            return self
+        texts = _Verbatim(b"").construct_document(self.root)
+        return replace(self, data=self.data | {key: texts[key] for key in keys if key in texts})
 
     def parse(self, model: type[M]) -> M:
         try:

@@ -4,6 +4,7 @@ import math
 import re
 import statistics
 from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
 from itertools import islice
 
 from aegis_evolver.workload.spec import Check, Metric
@@ -49,19 +50,27 @@ def drift(check: Check, curve: Sequence[str], baseline: Sequence[str]) -> float:
         raise Unusable(f"it printed {len(curve)} values to check, and the baseline {len(baseline)}.")
     largest = 0.0
     for position, (word, wanted) in enumerate(zip(curve, baseline, strict=True), 1):
-        ours, theirs = _number(word), _number(wanted)
+        ours, theirs = _exactly(word), _exactly(wanted)
         if ours is None or theirs is None:
             agrees = word == wanted
-        elif not math.isfinite(ours):
+        elif not ours.is_finite():
             raise Unusable(f"value {position} of its check was {word[:80]}.")
-        elif check.atol == check.rtol == 0 and word.isdecimal() and wanted.isdecimal():
-            agrees = word == wanted  # A float would round a long checksum.
+        elif ours == theirs or check.atol == check.rtol == 0:
+            agrees = ours == theirs
         else:
-            largest = max(largest, abs(ours - theirs))
-            agrees = abs(ours - theirs) <= check.atol + check.rtol * abs(theirs)
+            largest = max(largest, gap := abs(float(ours) - float(theirs)))
+            agrees = math.isfinite(gap) and gap <= check.atol + check.rtol * abs(float(theirs))
         if not agrees:
             raise Unusable(f"value {position} of its check was {word[:80]}, and the baseline's {wanted[:80]}.")
     return largest
+
+
+def _exactly(word: str) -> Decimal | None:
+    """A float would round a long checksum, and take a hash such as 12e45678 for infinity."""
+    try:
+        return Decimal(word)
+    except InvalidOperation:
+        return None
 
 
 def _number(word: str) -> float | None:

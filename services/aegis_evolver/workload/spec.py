@@ -29,7 +29,7 @@ def _word(value: Any) -> Any:
         raise ValueError("YAML reads this as true or false. Put it in quotes")
     if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
         raise ValueError("has a character that no command can be given")
-    return str(value) if isinstance(value, int | float) else value
+    return value
 
 
 def _words(value: Any) -> Any:
@@ -118,7 +118,7 @@ class Workload(Section):
 
 
 def read_workload(path: Path) -> Workload:
-    document = read_document(path, "a workload")
+    document = read_document(path, "a workload").as_written("command", "env", "knobs")
     workload = document.parse(Workload)
     if workload.metric.pattern is None and (given := workload.metric.model_fields_set - {"pattern"}):
         raise document.error(("metric", min(given)), "needs `pattern`. Without one, the metric is the wall time.")
