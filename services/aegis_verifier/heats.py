@@ -11,7 +11,7 @@ from aegis.events import Briefed, TimingRequested, VariantsTimed
 from aegis.jobs import Arm, Execute, Executed, Time, Timed
 from aegis.runtime import Run
 from aegis.timing import paired_ratio
-from aegis.tuning import BASELINE
+from aegis.tuning import BASELINE, NO_BASELINE
 from aegis.variants import Confirmed, Heat, overall, timed_cases, unseen_cases
 from aegis_verifier.cascade import MAX_PROBLEM_CHARS, correct_ones, sources_of
 from aegis_verifier.gate import Refusal
@@ -57,10 +57,11 @@ async def _heats(run: Run, request: TimingRequested) -> list[Heat]:
             await run.job(f"time-{number}", f"timing trial {request.trials[-1]} at {case}", job, Timed)
         ).laps
         if reference.note:
-            raise Refusal("benchmark", f"at {case}, there is no reference to time it beside: {reference.note}")
+            raise Refusal("benchmark", f"{NO_BASELINE} at {case}, for want of the reference: {reference.note}")
         for trial, lap in zip(request.trials, laps, strict=True):
             if problem := lap.note or "its results differed from the reference while it was timed" * (not lap.agrees):
-                raise Refusal("benchmark", f"trial {trial}, at {case}: {problem}")
+                whose = NO_BASELINE if trial == BASELINE else f"trial {trial},"
+                raise Refusal("benchmark", f"{whose} at {case}: {problem}")
         heats.append(Heat(dims=case.dims, microseconds=tuple(lap.microseconds for lap in laps)))
     return heats
 
@@ -71,7 +72,7 @@ async def _unseen(run: Run, brief: Briefed, seed: int) -> Sequence[Case]:
     outcomes = (await run.job("unseen", "choosing shapes that the search never saw", job, Executed)).outcomes
     if failed := next((outcome for outcome in outcomes if not outcome.passed), None):
         why = failed.primary.message if failed.primary else failed.note
-        raise Refusal("benchmark", f"the original cannot be timed at {failed.case}: {why}")
+        raise Refusal("benchmark", f"{NO_BASELINE} at {failed.case}: {why}")
     return [case.at(outcome.case.dims) for case, outcome in zip(job.cases, outcomes, strict=True)]
 
 

@@ -82,6 +82,18 @@ def test_a_finalist_that_the_budget_cuts_off_is_not_reported_as_no_gain(rig):
     assert (report.verdict, report.tuning, "could not be confirmed" in report.message) == ("inconclusive", None, True)
 
 
+def test_a_finalist_whose_original_cannot_be_timed_afresh_is_not_reported_as_no_gain(rig):
+    def clock(text, case):
+        fails = text == PLAIN and case.dims["n"] not in (TIMED, TIMED - TIMED % 16)
+        return Lap(note="CUDA out of memory") if fails else clock_of(AT_ONCE)(text, case)
+
+    report = rig.tune({"g": generator_of(AT_ONCE)}, clock).report
+    assert (report.verdict, "Trial 1: the baseline could not be timed at n=" in report.message) == (
+        "inconclusive",
+        True,
+    )
+
+
 def test_the_seconds_end_a_search(rig):
     """Each of this sandbox's jobs counts as a second."""
     tuning = rig.tune({"g": generator_of(GAINS)}, lambda text, case: 100, budget=19, parallel=1).report.tuning

@@ -128,6 +128,29 @@ def test_a_candidate_that_goes_wrong_while_it_is_timed_does_not_count():
     assert "timed run of trial 1, it printed 3 values to check, and the baseline 2" in report["trials"][0]["reason"]
 
 
+@pytest.mark.parametrize("run", [5, 20], ids=["in the trial", "in the confirmation"])
+def test_a_baseline_that_fails_while_it_is_timed_is_not_reported_as_no_gain(run):
+    write(TRAIN + f'[ $1 = plain ] && [ "$(wc -l < runs)" -gt {run} ] && exit 9; true', knobs=only("fused"))
+    with pytest.raises(CannotCheck, match="Trial 1: the baseline could not be timed: it exited with 9"):
+        tune()
+
+
+def test_a_budget_that_allows_no_trial_is_not_reported_as_no_gain():
+    write()
+    with pytest.raises(CannotCheck, match="leaves none to search"):
+        tune("--budget", "0.00001")
+
+
+def test_numbers_reach_the_command_as_they_were_written():
+    Path("work.yaml").write_text(
+        "command: [run, 3.10, 010, 12:30, '{lr}']\nenv: {MASK: 0x1F}\ncheck: {pattern: (.), rtol: 0.10}\n"
+        "knobs: {lr: {layer: framework, values: [1.0e-5, 1_000]}}"
+    )
+    workload = read_workload(Path("work.yaml"))
+    assert workload.arguments((0,)) == ["run", "3.10", "010", "12:30", "1.0e-5"]
+    assert (workload.variables((0,)), workload.check.rtol) == ({"MASK": "0x1F"}, 0.1)
+
+
 def only(value):
     return {"norm": {"layer": "kernel", "values": ["plain", value]}}
 
@@ -238,7 +261,9 @@ def test_a_bad_file_is_refused_at_its_line(keys, message):
 def test_text_and_long_checksums_must_be_equal_and_numbers_close():
     exact, loose = Check(pattern="(.*)"), Check(pattern="(.*)", atol=0.5, rtol=0.1)
     assert drift(loose, ["a cat", "11.5"], ["a cat", "10"]) == 1.5
-    for check, ours, theirs in [(loose, "11.6", "10"), (loose, "dog", "cat"), (exact, f"{2**64}", f"{2**64 + 1}")]:
+    assert drift(exact, ["12e45678", "2.50"], ["12e45678", "2.5"]) == 0
+    long = [(exact, form.format(2**62), form.format(2**62 + 1)) for form in ("{}", "-{}", " {}", "{}.0")]
+    for check, ours, theirs in [(loose, "11.6", "10"), (loose, "dog", "cat"), (loose, "1", "1e999"), *long]:
         with pytest.raises(Unusable, match="value 1"):
             drift(check, [ours], [theirs])
     assert time_of(Metric(), "ms=1", wall_seconds=4.5) == 4.5

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 from aegis.errors import CannotCheck
-from aegis.tuning import BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
+from aegis.tuning import BASELINE, NO_BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
 from aegis_evolver.search.backlog import Backlog
 from aegis_evolver.search.bandit import Bandit, Router
 from aegis_evolver.search.choice import Chooser, Slot
@@ -61,6 +61,8 @@ class _Search(Generic[V]):
             await self._try(self._draw(slots))
         left = self._plan.budget.seconds - self._spent.seconds
         done = await confirm(self._lab, self._plan, self._population.finalists(), left)
+        if not done.winner:
+            self._require_a_hearing(stopped, done.dismissed)
         tuning = Tuning(
             subject=self._plan.subject,
             budget=self._plan.budget,
@@ -76,6 +78,15 @@ class _Search(Generic[V]):
             dismissed=tuple(reason[:MAX_REASON_CHARS] for reason in done.dismissed),
         )
         return Outcome(tuning, tuple(self._trials), done.winner)
+
+    def _require_a_hearing(self, stopped: Stop | None, dismissed: list[str]) -> None:
+        """That no gain was found must mean that the changes were tried."""
+        if stopped == "seconds" and not self._trials:
+            spent = f"Checking the baseline took {self._spent.seconds:.3g} s"
+            raise CannotCheck(f"{spent}, which leaves none to search. Raise --budget.")
+        for reason in (*dismissed, *(f"Trial {trial.number}: {trial.reason}" for trial in self._trials)):
+            if reason.partition(": ")[2].startswith(NO_BASELINE):
+                raise CannotCheck(f"A gain may have been missed, or could not be confirmed. {reason}")
 
     def _limit(self) -> Stop | None:
         budget = self._plan.budget

@@ -9,7 +9,7 @@ from random import Random
 
 from aegis import summaries
 from aegis.events import TrialFinished, WorkloadRan
-from aegis.tuning import BASELINE, Budget, Trial
+from aegis.tuning import BASELINE, NO_BASELINE, Budget, Trial
 from aegis_evolver.search import Candidate, Checked, Offer, Plan, Proposal, Times
 from aegis_evolver.workload.journal import Journal
 from aegis_evolver.workload.output import Unusable, drift, matches, time_of
@@ -126,8 +126,8 @@ class WorkloadLab:
                 drifts[at] = drift(check, matches(check.pattern, ran.output, "check"), self._curve)
                 times[at] = time_of(metric, ran.output, ran.seconds)
             except Unusable as problem:
-                whose = f"in a timed run of {_name(arms[at])}, " * timed
-                return WorkloadRan(summary=summary, seconds=seconds, problem=f"{whose}{problem}")
+                whose = f"{NO_BASELINE}: " if arms[at].number == BASELINE else f"in a timed run of {_name(arms[at])}, "
+                return WorkloadRan(summary=summary, seconds=seconds, problem=f"{whose * timed}{problem}")
         return WorkloadRan(summary=summary, seconds=seconds, times=tuple(times) if timed else (), drifts=tuple(drifts))
 
 
