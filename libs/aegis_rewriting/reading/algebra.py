@@ -25,6 +25,11 @@ class Scope:
     names: Mapping[str, "Value"]
     caller: "tuple[ast.Call, Scope] | None" = None  # in a helper: the call that led here, and its scope
 
+    @property
+    def calls(self) -> list[ast.Call]:
+        """Those that led here, with the kernel's own last."""
+        return [self.caller[0], *self.caller[1].calls] if self.caller else []
+
 
 @dataclass(frozen=True, order=True)
 class Atom:

@@ -17,7 +17,7 @@ FOLDS = ("sum", "max", "min")
 SHAPED = ("zeros", "full")
 # These move values between lanes, or say something of where they lie.
 _POSITIONAL = """broadcast broadcast_to cat expand_dims flip gather histogram inline_asm_elementwise interleave join
-    max_constancy max_contiguous permute ravel reshape split topk trans view atomic_cas debug_barrier""".split()
+    max_constancy max_contiguous permute ravel reduce_or reshape split topk trans view atomic_cas""".split()
 
 
 def is_lanewise(kernel: Kernel) -> bool:
@@ -26,14 +26,17 @@ def is_lanewise(kernel: Kernel) -> bool:
     for function, home in trace.functions.items():
         banned = (
             *_POSITIONAL,
-            *(() if function is trace.kernel else ("arange", "program_id", "load", "store", *SHAPED)),
+            *(() if function is trace.kernel else ("arange", "program_id", "load", "store", "debug_barrier", *SHAPED)),
         )
         nodes = [node for statement in function.body for node in ast.walk(statement)]
         if flow.calls(home, function, *banned) or any(isinstance(node, ast.While | ast.Subscript) for node in nodes):
             return False
         if any(isinstance(node, ast.Attribute) and node.attr in ("shape", "numel") for node in nodes):
             return False
-    plain = (keyword.arg == "axis" for call in folds(trace) for keyword in call.keywords)
+        # In a loop, a barrier may order one block's accesses after another's.
+        if any(flow.loop_around(home, barrier) for barrier in flow.calls(home, function, "debug_barrier")):
+            return False
+    plain = (keyword.arg in ("input", "axis") for call in folds(trace) for keyword in call.keywords)
     shapes = (trace.rank_of(call, module) for call in flow.calls(module, trace.kernel, *SHAPED))
     return (
         all(a.operation in ("load", "store") and not a.is_block and a.pointer.rank <= 1 for a in trace.accesses)

@@ -17,15 +17,16 @@ from aegis_evolver.moves import (
     warps,
 )
 from aegis_evolver.moves.parent import Change, Generator, Layer, Parent
+from aegis_evolver.moves.plain import or_plainly
 
 __all__ = ["GENERATORS", "Change", "Generator", "Layer", "Parent"]
 
 # The names are kept in logs and lessons. Those that gain most where they apply come first.
 GENERATORS: Mapping[str, Generator] = {
     "fusion": fusion.propose,
-    "interior": interior.propose,
-    "peeling": peeling.propose,
-    "padding": padding.propose,
+    "interior": or_plainly(interior.propose),
+    "peeling": or_plainly(peeling.propose),
+    "padding": or_plainly(padding.propose),
     "repeating": repeating.propose,
     "hints": hints.propose,
     "blocks": blocks.propose,

@@ -63,7 +63,7 @@ def _blocks(kernel: Kernel, host: Host) -> Iterator[Block]:
                     yield Block(kernel, host, name, size, module, literal)
         elif size and (passed := host.passed(name)):
             yield Block(kernel, host, name, size, host.module, host.origin(passed))
-        elif size and not kernel.tuner:
+        elif size and (kernel.heuristic(name) or not kernel.tuner):
             default = next((value for arg, value in defaults.items() if arg.arg == name), None)
             if source := kernel.heuristic(name) or default:
                 yield Block(kernel, host, name, size, module, source)
@@ -167,11 +167,16 @@ def _fitted(block: Block) -> Iterator[tuple[float, str, list[Splice]]]:
     length, vector = whole
     needed = seen(named(length), block.kernel.launch_from(host)) // vector * vector
     given, passed = host.passed(length), host.passed(block.name)
-    if not (given and passed and 0 < needed <= block.size // 2):
+    if guessed := block.source is block.kernel.heuristic(block.name):
+        keyed = (node for node in ast.walk(block.source) if isinstance(node, ast.Subscript))
+        given = next((node for node in keyed if getattr(node.slice, "value", None) == length), None)
+    if not (given and (passed or guessed) and 0 < needed <= block.size // 2):
         return
-    power = host.module.spell("next_power_of_2", "triton")
+    power = (block.module if guessed else host.module).spell("next_power_of_2", "triton")
     text = f"{power}(max({tight(ast.unparse(given))} // {vector} * {vector}, 1))"
-    if isinstance(block.source, ast.Call) and host.module.called(block.source) == "next_power_of_2":
+    if guessed:
+        splices = [edits.replace(block.module, block.source, text)]
+    elif isinstance(block.source, ast.Call) and host.module.called(block.source) == "next_power_of_2":
         parts = dict.fromkeys(node for whole in host.ancestry(host.call) for node in ast.walk(whole))
         copies = [n for n in parts if isinstance(n, ast.Call) and ast.dump(n) == ast.dump(block.source)]
         splices = [edits.replace(host.module, copy, text) for copy in copies]

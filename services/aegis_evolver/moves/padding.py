@@ -5,10 +5,10 @@ stand in for what the mask gave, which lets the mask stop at a multiple of 16.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from aegis_evolver.moves import helpers
+from aegis_evolver.moves import helpers, strides
 from aegis_evolver.moves.parent import Change, Parent
 from aegis_rewriting import edits, launching
 from aegis_rewriting.copying import Names
@@ -17,9 +17,9 @@ from aegis_rewriting.reading.algebra import Atom, Value
 from aegis_rewriting.reading.host import Host
 from aegis_rewriting.reading.kernels import Kernel
 from aegis_rewriting.reading.modules import Module, argument
-from aegis_rewriting.reading.phrases import conjunction, phrases, spell
+from aegis_rewriting.reading.phrases import conjunction, phrases, spell, tight
 from aegis_rewriting.reading.trace import Access
-from aegis_rewriting.reading.walks import SPECIALISED_MULTIPLE, Walk, name_of, seen
+from aegis_rewriting.reading.walks import ONE, SPECIALISED_MULTIPLE, Walk, name_of, seen
 
 # A copy's rows start on cache lines.
 LINE = 64
@@ -49,57 +49,80 @@ _WORDS = ("constexpr", "program_id", "int64", "arange", "load", "store")
 
 @dataclass(frozen=True)
 class Operand:
-    name: str  # in the wrapper
-    uses: list[ast.expr]  # of that name in the launch, as its pointer and for its strides
+    passed: ast.expr  # by the launch
+    copy: str  # its name in the wrapper
     turned: bool  # its columns lie together, and not its rows
-    splices: list[Splice]  # to the kernel
+    splices: list[Splice]  # to its bounds and strides
+    added: Mapping[str, str]  # the parameters that the kernel gains, and their values
 
 
 def propose(parent: Parent) -> Iterator[Change]:
     for kernel in (kernel for kernel in parent.kernels if kernel.multiplies and len(launching.launches(kernel)) == 1):
         host = launching.launches(kernel)[0]
-        found = (
-            _operand(kernel, host, tensor) for tensor in kernel.launches[0].tensors if tensor not in kernel.written
-        )
-        if host.function and (operands := list(filter(None, found))):
-            names = " and ".join(dict.fromkeys(f"`{operand.name}`" for operand in operands))
+        if not host.function:
+            continue
+        inside, outside = Names(kernel.trace.kernel), Names(host.function)
+        read = (tensor for tensor in kernel.launches[0].tensors if tensor not in kernel.written)
+        operands = [operand for tensor in read if (operand := _operand(kernel, host, tensor, inside, outside))]
+        added = {name: text for operand in operands for name, text in operand.added.items()}
+        if operands and (arguments := _passing(kernel, added)) is not None:
+            names = " and ".join(dict.fromkeys(f"`{ast.unparse(operand.passed)}`" for operand in operands))
             sentence = f"Padded the rows of {names} with zeros, so that `{kernel.name}` loads them in whole vectors."
             splices = [*_copies(host, host.function, operands), *(s for operand in operands for s in operand.splices)]
-            yield parent.rewritten(kernel, edits.repair(host.module, sentence, *splices))
+            yield parent.rewritten(kernel, edits.repair(host.module, sentence, *splices, *arguments))
 
 
-def _operand(kernel: Kernel, host: Host, tensor: str) -> Operand | None:
+def _passing(kernel: Kernel, added: Mapping[str, str]) -> list[Splice] | None:
+    return launching.pass_values(kernel, [*added], lambda _: [*added.values()]) or None if added else []
+
+
+def _operand(kernel: Kernel, host: Host, tensor: str, inside: Names, outside: Names) -> Operand | None:
     facts, passed = kernel.launches[0].tensors[tensor], host.passed(tensor)
     loads = [access for access in kernel.trace.accesses if kernel.tensor_of(access) == tensor]
     factors = [reduction.value for reduction in kernel.trace.reductions if reduction.operation == "dot"]
-    if not (isinstance(passed, ast.Name) and len(facts.shape) == 2 and 1 in facts.strides):
+    if not (passed and host.call in host.module.ancestors(passed) and len(facts.shape) == 2 and 1 in facts.strides):
         return None
     along = 1 if facts.strides[1] == 1 else 0
     if not facts.shape[along] % SPECIALISED_MULTIPLE or not any(a.feeds(value) for a in loads for value in factors):
         return None
-    uses: list[ast.expr] = [passed]
+    dimensions: dict[str, int] = {}
     splices = []
     for load in loads:
         indices = [atom for atom in load.pointer.atoms if atom.axes]
-        strides = {_stride(host, load.pointer.coefficient(index), passed.id): index for index in indices}
-        dimensions = {stride[0]: index for stride, index in strides.items() if stride}
-        if len(indices) != 2 or set(dimensions) != {0, 1} or load.scope.function is not kernel.trace.kernel:
+        steps = strides.block_strides(kernel.trace, load) or [*map(load.pointer.coefficient, indices)]
+        order = [_dimension(kernel, tensor, step, along) for step in steps]
+        if order not in ([0, 1], [1, 0]) or load.scope.function is not kernel.trace.kernel:
             return None
-        if (loosened := _loosened(kernel, load, dimensions[along], facts.shape[along])) is None:
+        at, length = order.index(along), facts.shape[along]
+        loosened = _widened(kernel, load, at, length) if load.is_block else _loosened(kernel, load, indices[at], length)
+        if loosened is None:
             return None
-        uses += [stride[1] for stride in strides if stride]
+        dimensions |= {
+            name_of(step) or "": along if n == at else 1 - along for n, step in enumerate(steps) if step != ONE
+        }
         splices += loosened
-    return Operand(passed.id, uses, not along, splices)
+    copy = outside(f"{getattr(passed, 'id', tensor.lower().removesuffix('_ptr'))}_padded", not along)
+    found = strides.redirected(kernel, host, tensor, dimensions, copy, inside)
+    return Operand(passed, copy, not along, [*splices, *found.splices], found.added) if found else None
 
 
-def _stride(host: Host, factor: Value, tensor: str) -> tuple[int, ast.expr] | None:
-    """The dimension whose stride the launch passes for it, and the tensor's name where it does."""
-    match host.passed(name_of(factor) or ""):
-        case ast.Call(ast.Attribute(ast.Name(id=name) as use, "stride"), [given]) if name == tensor:
-            within = host.call in host.module.ancestors(use)
-            dimension = {"0": 0, "1": 1, "-2": 0, "-1": 1}.get(ast.unparse(given))
-            return (dimension, use) if within and dimension is not None else None
-    return None
+def _dimension(kernel: Kernel, tensor: str, step: Value, along: int) -> int | None:
+    """The one whose stride this was in every launch."""
+    if not name_of(step):
+        return along if step == ONE else None
+    launches = kernel.launches_with(tensor)
+    return next((at for at in (0, 1) if all(seen(step, x) == x.tensors[tensor].strides[at] for x in launches)), None)
+
+
+def _widened(kernel: Kernel, load: Access, axis: int, length: int) -> list[Splice] | None:
+    """Rounds up a block pointer's shape along the padded axis."""
+    module, call = kernel.trace.module, strides.block_call(load)
+    shape, filling = call and argument(call, "shape", 1), argument(load.call, "padding_option", 4)
+    if not isinstance(shape, ast.Tuple | ast.List) or getattr(filling, "value", "zero") not in ("zero", ""):
+        return None
+    size = shape.elts[axis]
+    whole = seen(kernel.trace.value_of(size, module), kernel.launches[0]) == length
+    return [edits.replace(module, size, _rounded(module, module.code(size)))] if whole else None
 
 
 def _loosened(kernel: Kernel, load: Access, index: Atom, length: int) -> list[Splice] | None:
@@ -141,14 +164,14 @@ def _rounded(module: Module, bound: str) -> str:
 
 
 def _copies(host: Host, function: ast.FunctionDef, operands: list[Operand]) -> Iterator[Splice]:
-    module, names = host.module, Names(function)
+    module = host.module
     words = {word: module.spell(word) for word in _WORDS} | {"jit": module.spell("jit", "triton")}
     helper, definition = helpers.define(
         host, function, "padded", _HELPER, multiple=SPECIALISED_MULTIPLE, line=LINE, **words
     )
     yield definition
     for operand in operands:
-        copy = names(f"{operand.name}_padded", operand.turned)
-        made = f"{helper}({operand.name}.T).T" if operand.turned else f"{helper}({operand.name})"
-        yield edits.insert_before(module, module.statement(host.call), f"{copy} = {made}")
-        yield from (Splice(module.name, *module.span(use), copy) for use in operand.uses)
+        given = tight(module.code(operand.passed))
+        made = f"{helper}({given}.T).T" if operand.turned else f"{helper}({given})"
+        yield edits.insert_before(module, module.statement(host.call), f"{operand.copy} = {made}")
+        yield Splice(module.name, *module.span(operand.passed), operand.copy)

@@ -50,7 +50,7 @@ def _is_shared_vector(kernel: Kernel, host: Host, tensor: str) -> bool:
     untouched = tensor not in kernel.written and tensor not in assigned_in(kernel.trace.kernel)
     flat = all(tensor in launch.tensors and launch.tensors[tensor].strides == (1,) for launch in kernel.launches)
     passed = host.passed(tensor)
-    direct = isinstance(passed, ast.Name) and host.call in host.module.ancestors(passed)
+    direct = passed is not None and host.call in host.module.ancestors(passed)
     return untouched and flat and direct and not _may_be_absent(kernel, tensor)
 
 
@@ -90,11 +90,15 @@ def _splices(
     splices, pitches = [definition], {}
     for tensor, terms in shifts.items():
         passed = host.passed(tensor)
-        assert isinstance(passed, ast.Name)
-        copies, pitch = outside(f"{passed.id}_copies", tensor), inside(f"{tensor.removesuffix('_ptr')}_pitch", tensor)
+        assert passed
+        stem, made = tensor.removesuffix("_ptr"), f"{helper}({host.module.code(passed)})"
+        copies, pitch = (
+            outside(f"{getattr(passed, 'id', stem.lower())}_copies", tensor),
+            inside(f"{stem}_pitch", tensor),
+        )
         pitches[pitch] = f"{copies}.stride(0)"
         splices += [
-            edits.insert_before(host.module, host.module.statement(host.call), f"{copies} = {helper}({passed.id})"),
+            edits.insert_before(host.module, host.module.statement(host.call), f"{copies} = {made}"),
             Splice(host.module.name, *host.module.span(passed), copies),
         ]
         for term in terms:

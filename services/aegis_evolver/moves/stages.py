@@ -51,8 +51,9 @@ def _of_loops(parent: Parent, kernel: Kernel) -> Iterator[tuple[float, Change]]:
 def _long_loops(kernel: Kernel) -> Iterator[ast.Call]:
     """The `range` of each innermost loop that loads blocks, unless it was seen to take a single trip."""
     trace, module = kernel.trace, kernel.trace.module
-    loads = [access for access in trace.accesses if access.operation == "load" and access.scope.module is module]
-    for loop in dict.fromkeys(flow.loop_around(module, load.call) for load in loads if load.pointer.rank):
+    loads = [access for access in trace.accesses if access.operation == "load" and access.pointer.rank]
+    around = ((flow.loop_around(module, call) for call in (load.call, *load.scope.calls)) for load in loads)
+    for loop in dict.fromkeys(next(filter(None, loops), None) for loops in around):
         match loop:
             case ast.For(iter=ast.Call() as call, body=[first, *rest]) if module.called(call) == "range":
                 trips = [atom for value in trace.scopes[first].names.values() for atom in value.roots_of("trip")]
