@@ -20,7 +20,7 @@ from aegis.variants import SearchLimits
 from aegis_evolver.agents import Agents
 from aegis_evolver.fetching import with_libraries
 from aegis_evolver.kernel_lab import KernelLab, Variant
-from aegis_evolver.moves import GENERATORS, Generator
+from aegis_evolver.moves import GENERATORS, RESHAPING, Generator
 from aegis_evolver.search import Plan, search
 from aegis_evolver.search.plot import plot
 from aegis_models import Council, Provider
@@ -52,6 +52,7 @@ async def tune(
         seed=request.seed,
         hints=brief.lessons,
         paid=frozenset(agents.names if agents else ()),
+        openers=tuple(RESHAPING),
         width=limits.parallel,
         rounds=ROUNDS if brief.device == "cuda" else 0,
     )

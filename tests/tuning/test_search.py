@@ -67,6 +67,27 @@ def test_a_change_that_pays_only_later_is_kept_and_marked():
     assert [(step.change, step.confirmed) for step in outcome.tuning.lineage] == [("opening", False), ("payoff", True)]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_each_leader_meets_the_openers_before_any_other_generator(seed):
+    settings = {name: [Idea(f"{name}{n}", 1.1) for n in range(9)] for name in "abcdef"}
+    openers = {"second": [Idea("repeat", 1.5, needs="peel")], "first": [Idea("peel", 2)], "idle": []}
+    outcome = Simulation(settings | openers, seed, noise=0.01).search(trials=3, width=4, openers=tuple(openers))
+    assert [(trial.change, trial.parent) for trial in outcome.trials[:2]] == [("peel", 0), ("repeat", 1)]
+    assert outcome.trials[2].generator in settings
+
+
+def test_a_change_that_compiled_to_nothing_is_tried_again_on_a_new_leader():
+    class Unpipelined(Simulation):
+        async def check(self, step, candidate):
+            names = {idea.name for idea in candidate.variant}
+            return Checked(fingerprint=str(sorted(names if "pad" in names else ())))
+
+    lab = Unpipelined({"stages": [Idea("deeper", 1.5)], "padding": [Idea("pad", 2)]}, noise=0.01)
+    outcome = lab.search(openers=("stages",), patience=0)
+    assert [trial.status for trial in outcome.trials] == ["duplicate", "faster", "faster"]
+    assert changes(outcome) == ["pad", "deeper"]
+
+
 @pytest.mark.parametrize("failing", ["vet", "time"])
 def test_a_last_step_that_does_not_hold_afresh_is_dropped(failing):
     class Overfitted(Simulation):

@@ -19,15 +19,19 @@ from aegis_evolver.moves import (
 from aegis_evolver.moves.parent import Change, Generator, Layer, Parent
 from aegis_evolver.moves.plain import or_plainly
 
-__all__ = ["GENERATORS", "Change", "Generator", "Layer", "Parent"]
+__all__ = ["GENERATORS", "RESHAPING", "Change", "Generator", "Layer", "Parent"]
 
-# The names are kept in logs and lessons. Those that gain most where they apply come first.
-GENERATORS: Mapping[str, Generator] = {
+# These gain most where they apply, and a launch's best settings differ after them, so a search tries them first.
+RESHAPING: Mapping[str, Generator] = {
     "fusion": fusion.propose,
     "interior": or_plainly(interior.propose),
     "peeling": or_plainly(peeling.propose),
     "padding": or_plainly(padding.propose),
     "repeating": repeating.propose,
+}
+# The names are kept in logs and lessons.
+GENERATORS: Mapping[str, Generator] = {
+    **RESHAPING,
     "hints": hints.propose,
     "blocks": blocks.propose,
     "warps": warps.propose,

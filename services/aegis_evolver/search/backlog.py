@@ -20,6 +20,7 @@ class Backlog(Generic[V]):
         self._shelves: dict[Source, _Shelf[V]] = {}
         self._gains: dict[str, float] = {}  # of each idea when it was last tried; 1 if it was no gain
         self._proven: set[str] = set()  # the ideas that ever gained
+        self._moot: set[str] = set()  # those whose last trial was a duplicate, which says nothing of another parent
 
     def is_bare(self, source: Source) -> bool:
         """Whether the generator has to be asked."""
@@ -30,13 +31,11 @@ class Backlog(Generic[V]):
         self._shelves[source] = _Shelf(list(offer.proposals), offer.more and bool(offer.proposals))
 
     def peek(self, source: Source, *, leading: bool, repeats: bool) -> Proposal[V] | None:
-        """What gained elsewhere is carried over to the leader first. Other ideas get a second trial only as repeats."""
+        """What gained elsewhere is carried over to the leader first. What did not is tried again only as a repeat."""
         shelf = self._shelf(source)
         ranked = sorted(shelf.proposals, key=lambda proposal: -self._gains.get(proposal.change, 1.0))
         again = (p for p in ranked if repeats and (leading or p.change not in self._proven))
-        due = (
-            p for p in ranked if shelf.more or p.change not in self._gains or (leading and self._gains[p.change] > 1)
-        )
+        due = (p for p in ranked if shelf.more or p.change not in self._gains or (leading and self._is_owed(p.change)))
         return next(due, next(again, None))
 
     def take(self, source: Source, proposal: Proposal[V]) -> None:
@@ -48,6 +47,13 @@ class Backlog(Generic[V]):
         self._gains[trial.change] = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
         if trial.status == "faster":
             self._proven.add(trial.change)
+        if trial.status == "duplicate":
+            self._moot.add(trial.change)
+        else:
+            self._moot.discard(trial.change)
+
+    def _is_owed(self, change: str) -> bool:
+        return self._gains[change] > 1 or change in self._moot
 
     def _shelf(self, source: Source) -> _Shelf[V]:
         return self._shelves.setdefault(source, _Shelf())

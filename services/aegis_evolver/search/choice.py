@@ -33,7 +33,11 @@ class Chooser(Generic[V]):
     def choose(self, count: int, *, may_pay: bool, may_repeat: bool) -> list[Slot[V]]:
         """None if nothing is left to try."""
         menus = self._menus(may_pay, repeats=False) or (self._menus(may_pay, repeats=True) if may_repeat else [])
-        chosen = [self._wander(menus) for _ in range(count if menus else 0)]
+        if not menus:
+            return []
+        if openers := [slot for slot in menus[0].values() if slot.leading and slot.generator in self._plan.openers]:
+            return openers[:count]
+        chosen = [self._wander(menus) for _ in range(count)]
         return [menu[self._router.choose(list(menu), self._rng)] for menu in chosen]
 
     def _menus(self, may_pay: bool, *, repeats: bool) -> list[dict[str, Slot[V]]]:

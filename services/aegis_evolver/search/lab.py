@@ -19,6 +19,8 @@ class Plan:
     seed: int = 0
     hints: tuple[Hint, ...] = ()
     paid: frozenset[str] = frozenset()  # the generators that spend tokens, and stop when those run out
+    # The generators that a leader meets before all others, since their changes decide which settings suit it.
+    openers: tuple[str, ...] = ()
     width: int = 1  # trials in flight at once
     rounds: int = 10  # for each trial. With none, nothing is timed and no gain is claimed
     confirming_rounds: int = 30
