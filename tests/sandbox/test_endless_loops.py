@@ -23,6 +23,8 @@ def counting(folder, start, condition, step, trips=0, device="cpu"):
         ("i = 1", "i > 0", "i += 2**24", 128),
         ("i = 2**25", "i != 0", "i += 2**25", 127),
         ("i = (s - 1).to(tl.uint32)", "i < s", "i -= 1", 100),
+        ("i, end = 99, s.to(tl.uint32)", "i < end", "i -= 1", 100),
+        ("i, j = 0, 0", "i < 2", "j += 1; i += j > 40", 42),
         ("i = tl.full((), 1, tl.uint8)", "i > 0", "i += 1", 255),
         ("i = tl.full((), 0, tl.int8)", "i != 1", "i += 3", 171),
     ],

@@ -201,6 +201,14 @@ class Language:
             bounds = self.materialise(sides())
             if not all(bound.dtype.is_int() for bound in bounds):
                 return []
+            for kind in [bound.dtype for bound in bounds if bound.dtype.is_int_unsigned()]:
+                # As in C, the comparison is unsigned unless the signed side is wider.
+                bounds = [
+                    self._builtin(Tensor.to, b, kind)
+                    if b.dtype.is_int_signed() and b.dtype.int_bitwidth <= kind.int_bitwidth
+                    else b
+                    for b in bounds
+                ]
             return [Side(self._scalar(b), b.dtype.get_int_min_value(), b.dtype.get_int_max_value()) for b in bounds]
 
         memory = self.builder.memory

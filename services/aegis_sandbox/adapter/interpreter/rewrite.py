@@ -20,10 +20,7 @@ _NAMES = {
     ast.USub: "neg", ast.UAdd: "pos", ast.Not: "not", ast.Invert: "invert",
 }  # fmt: skip
 OPERATORS = {node: f"__{name}__" for node, name in _NAMES.items()}
-_SUMS = (
-    ast.Assign, ast.AugAssign, ast.Compare, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Name, ast.Constant,
-    ast.cmpop, ast.expr_context,
-)  # fmt: skip
+_SUMS = (ast.Assign, ast.AugAssign, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Name, ast.Constant, ast.expr_context)
 _PURE_CALLS = {"minimum", "maximum", "min", "max", "cdiv", "to", "cast", "where", "abs"}
 # From Triton 3.7 on, a constant stays one when a function returns it.
 _RETURNS_CONSTANTS = hasattr(CodeGenerator, "handle_returns")
@@ -73,7 +70,9 @@ def _steering(loop: ast.While) -> tuple[list[str], str]:
     for _ in assignments:
         names = set(_names(steering, ast.Load))
         steering += [a for a in assignments if a not in steering and names.intersection(_names([a], ast.Store))]
-    sums = not branches and all(isinstance(node, _SUMS) for part in steering for node in ast.walk(part))
+    # Only the test itself may compare: `row += column == width` stands still for a while, and then moves.
+    sides = [loop.test.left, *loop.test.comparators] if isinstance(loop.test, ast.Compare) else [loop.test]
+    sums = not branches and all(isinstance(n, _SUMS) for part in (*sides, *steering[1:]) for n in ast.walk(part))
     return _names(steering, ast.Load), "memory" if _calls_out(steering) else "sums" if sums else "arithmetic"
 
 
