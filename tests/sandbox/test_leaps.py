@@ -67,3 +67,28 @@ def test_so_it_does_in_a_while(tmp_path, loop):
 def test_a_variable_that_may_turn_later_is_not_guessed_at(tmp_path, step):
     outcome = landing(tmp_path, step)
     assert not outcome.symptoms and "a loop too long to run" in outcome.note
+
+
+@pytest.mark.parametrize(
+    ("loop", "step"),
+    [
+        ("while a < s:", "b = (b + 1) % 100\na += tl.where(b == 40, 101, 1)"),
+        ("while a + a // 1000 * 1000 < s:", "a += 1"),
+        ("while a < tl.minimum(s, s + 1000 - a):", "a += 1"),
+    ],
+)
+def test_a_while_whose_pace_changes_is_not_taken_past_its_end(tmp_path, loop, step):
+    outcome = landing(tmp_path, step, loop)
+    assert not outcome.symptoms and outcome.note.startswith("where the loop at line")
+
+
+def test_a_method_does_not_hide_the_bend_in_its_owner(tmp_path):
+    body = """
+        a, b = tl.zeros((2,), tl.int32), tl.zeros((1,), tl.int32)
+        for i in range(s):
+            b += 1
+            a += (b // 1000).broadcast_to(2)
+        tl.load(x_ptr + a)
+    """
+    (outcome,) = run_cases(probe(tmp_path, body, reference="0", scalar=str(TRIPS)), [Case(dims={})])
+    assert not outcome.symptoms and "a loop too long to run" in outcome.note

@@ -18,7 +18,7 @@ from aegis_sandbox.adapter.interpreter.language import Language, plain
 from aegis_sandbox.adapter.interpreter.tracing import TracingBuilder
 from aegis_sandbox.adapter.launches import Call, Unfit, check_grid, launch_error
 from aegis_sandbox.adapter.writable import writable
-from aegis_sandbox.monitor.memory import Memory
+from aegis_sandbox.monitor.memory import GUESSES, Memory
 from aegis_sandbox.monitor.regions import Op, Region
 from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 
@@ -107,7 +107,8 @@ class Interpreter:
             except TooCostly:
                 if memory.open_loops:
                     line = memory.open_loops[0].line
-                    raise Unsupported(f"the loop at line {line} was not seen to end. Is it endless?") from None
+                    why = f"its course depends on {GUESSES}" if memory.guessing else "it is endless, or too long to run"
+                    raise Unsupported(f"the loop at line {line} was not seen to end: {why}") from None
                 memory.gaps.append(f"a loop around line {memory.site.line} is too long to follow to its end")
                 break
             if memory.symptoms:

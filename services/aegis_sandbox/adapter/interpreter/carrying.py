@@ -59,8 +59,8 @@ class _Step:
                 linear = items
             case ast.Call(ast.Attribute(attr="where"), [condition, *linear], []):
                 self.bent |= _names(condition)
-            case ast.Call(ast.Attribute(attr=name), args, keywords) if name in _LINEAR_CALLS:
-                linear = [*args, *(keyword.value for keyword in keywords)]
+            case ast.Call(ast.Attribute(owner, name), args, keywords) if name in _LINEAR_CALLS:
+                linear = [owner, *args, *(keyword.value for keyword in keywords)]
             case _:
                 self.bent |= _names(node)
         for operand in linear:

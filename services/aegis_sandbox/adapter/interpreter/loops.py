@@ -13,7 +13,7 @@ from aegis_sandbox.adapter.interpreter.carrying import Carried
 from aegis_sandbox.adapter.interpreter.leaps import Leaping
 from aegis_sandbox.adapter.interpreter.tape import with_handle
 from aegis_sandbox.adapter.interpreter.values import Value, bits_of, numpy_type
-from aegis_sandbox.monitor.memory import Memory
+from aegis_sandbox.monitor.memory import GUESSES, Memory
 from aegis_sandbox.monitor.signals import Fatal, Unsupported
 
 SHORT_TRIPS = 8
@@ -68,6 +68,11 @@ class Side(NamedTuple):
     most: int
 
 
+def _slack(sides: list[Side]) -> int:
+    low, high = sides
+    return high.value - low.value
+
+
 @dataclass(frozen=True)
 class Condition:
     holds: Callable[[], bool]
@@ -85,6 +90,7 @@ class Spin(Leaping):
         self._condition = condition
         self._sides: deque[list[Side]] = deque(maxlen=PATIENT_TURNS)
         self._seen: set[bytes] = set()
+        self._landing: int | None = None  # the slack that a leap has just aimed for
         self.watched = self.long = False
 
     def __iter__(self) -> Iterator[int]:
@@ -96,13 +102,24 @@ class Spin(Leaping):
             self.watched = turns > PATIENT_TURNS
             self.long = self.watched and memory.sampled
             yield turns
+            if self._landing is not None:
+                self._check_landing()
         memory.open_loops.pop()
 
     def trips_left(self) -> int:
         return self._steady_trips() or 0
 
     def skip(self, trips: int) -> None:
+        before, now = map(_slack, (self._sides[-2], self._sides[-1]))
+        self._landing = now + (now - before) * trips
         self._sides.clear()
+
+    def _check_landing(self) -> None:
+        """The trips were counted from the sides' latest pace. If that did not last, the leap may be past the end."""
+        if _slack(self._condition.sides()) != self._landing:
+            self._memory.guessing = True
+            self._memory.gaps.append(f"where the loop at line {self._site.line} ends depends on {GUESSES}")
+        self._landing = None
 
     def watch(self, scope: Mapping[str, Any], names: Sequence[str]) -> None:
         state = bits_of([scope.get(name) for name in names])
@@ -117,7 +134,7 @@ class Spin(Leaping):
 
     def _steady_trips(self) -> int | None:
         """To the end or to a wrap. None if the sides do not move steadily, and -1 if they steadily miss each other."""
-        slacks = [high.value - low.value for low, high in self._sides]
+        slacks = [_slack(sides) for sides in self._sides]
         steps = {before - after for before, after in itertools.pairwise(slacks)}
         if len(slacks) < PATIENT_TURNS or len(steps) > 1:
             return None
