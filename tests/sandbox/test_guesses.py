@@ -58,3 +58,27 @@ def test_a_table_is_trusted_only_if_no_program_could_have_changed_it(tmp_path, w
     outcome = sampled(tmp_path, ("def candidate", PLANNER.format(written=written)), (COUNT, COUNT + launches))
     assert [symptom.kind for symptom in outcome.symptoms] == found
     assert bool(outcome.note) != bool(found)
+
+
+STORE = "    tl.store(y_ptr + offsets, x * 2, mask=mask)\n"
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        "tl.store(y_ptr + {}, x, mask=mask & (x > 0))",
+        "if tl.max(x) > 0:\n        tl.store(y_ptr + {}, x, mask=mask)",
+        "if tl.max(x) <= 0:\n        return\n    if tl.min(x) < 0:\n        tl.store(y_ptr + {}, x, mask=mask)",
+        "while tl.max(x) > 1:\n        x /= 2\n        tl.store(y_ptr + {}, x, mask=mask)",
+        "for _ in range(tl.max(x).to(tl.int32)):\n        tl.store(y_ptr + {}, x, mask=mask)",
+    ],
+)
+def test_a_wrap_behind_a_guess_is_not_passed_over(tmp_path, guarded):
+    def storing_at(offsets):
+        wide = ("tl.program_id(0)", "tl.program_id(0).to(tl.int64)")
+        path = double(tmp_path, HUGE, wide, (STORE, f"{STORE}    {guarded.format(offsets)}\n"))
+        return run_cases(path, [Case(dims={"n": 2**32})])[0]
+
+    narrow, wide = storing_at("offsets.to(tl.int32)"), storing_at("offsets")
+    assert not narrow.symptoms and narrow.could_wrap and narrow.note.startswith("an offset wraps at line")
+    assert wide.passed and not wide.note

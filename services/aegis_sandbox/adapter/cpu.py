@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from random import Random
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,12 +16,11 @@ from aegis_sandbox.adapter.interpreter.builder import Builder
 from aegis_sandbox.adapter.interpreter.language import Language, plain
 from aegis_sandbox.adapter.interpreter.tracing import TracingBuilder
 from aegis_sandbox.adapter.launches import Call, Unfit, check_grid, launch_error
+from aegis_sandbox.adapter.sampling import sample
 from aegis_sandbox.adapter.writable import writable
-from aegis_sandbox.monitor.memory import GUESSES, Memory
+from aegis_sandbox.monitor.memory import Memory
 from aegis_sandbox.monitor.regions import Op, Region
 from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
-
-RANDOM_PROGRAMS = 2
 
 
 class Interpreter:
@@ -71,7 +69,7 @@ class Interpreter:
             with np.errstate(all="ignore"):
                 program = lambda: language.call(None, True, kernel.function, *values)  # noqa: E731
                 if memory.sampled:
-                    self._sample(grid, program)
+                    sample(memory, self.call.case, grid, regions, program)
                     self._doubt(kernel, regions, language.decisions)
                 else:
                     self._run_all(grid, program)
@@ -96,23 +94,6 @@ class Interpreter:
             program()
             if done == 2 and before + (memory.work - before) // 2 * count > memory.work_limit:
                 raise TooCostly
-
-    def _sample(self, grid: Program, program: Callable[[], None]) -> None:
-        memory = self.memory
-        aimed = [p for p in [self.call.case.program] if p and all(i < size for i, size in zip(p, grid, strict=True))]
-        for memory.program in (*aimed, *_telling_programs(grid, Random(self.call.case.seed))):
-            memory.work, memory.guessing = 0, False
-            try:
-                program()
-            except TooCostly:
-                if memory.open_loops:
-                    line = memory.open_loops[0].line
-                    why = f"its course depends on {GUESSES}" if memory.guessing else "it is endless, or too long to run"
-                    raise Unsupported(f"the loop at line {line} was not seen to end: {why}") from None
-                memory.gaps.append(f"a loop around line {memory.site.line} is too long to follow to its end")
-                break
-            if memory.symptoms:
-                break
 
     def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
         """The programs that were left out may write what the wrapper made, unless it is plainly an input."""
@@ -160,12 +141,3 @@ def _features(kernel: Specialisation, decisions: Iterable[Hashable]) -> frozense
     flags = ((path, repr(value)) for path, value in kernel.constants.items() if type(plain(value)) is not int)
     traits = itertools.chain(map(repr, kernel.signature.items()), flags, decisions)
     return frozenset((id(kernel.function), trait) for trait in traits)
-
-
-def _telling_programs(grid: Program, rng: Random) -> list[Program]:
-    """The corners of the grid, farthest first, and a few from its middle."""
-    if min(grid) < 1:
-        return []
-    corners = itertools.product(*((size - 1, 0) for size in grid))
-    middle = ([rng.randrange(size) for size in grid] for _ in range(RANDOM_PROGRAMS))
-    return list(dict.fromkeys((x, y, z) for x, y, z in itertools.chain(corners, middle)))

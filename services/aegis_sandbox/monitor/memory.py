@@ -18,6 +18,7 @@ from aegis_sandbox.monitor.signals import Fatal, TooCostly, Unsupported
 # Work is counted, not timed, so that a case is too costly on every machine or on none.
 # One unit is a program, a loop iteration, an access, or this many lanes of an access.
 LANES_PER_WORK = 2048
+INT32_ELEMENTS = 2**31
 NOWHERE = Site(file="", function="", line=0)
 GUESSES = "a tensor too large to compute, or a loop too long to run"
 _NO_LANES = np.empty(0, np.int64)
@@ -49,6 +50,8 @@ class Memory:
         self.program: Program = (0, 0, 0)
         self.open_loops: list[Site] = []  # the `while` loops that it is inside
         self.guessing = False  # this program took a branch on a guessed value
+        self.forks: dict[Site, None] = {}  # where it did, in order
+        self.detours: frozenset[Site] = frozenset()  # the forks at which it goes against its guess
         self.wrap: Site | None = None  # where the offsets of the access in hand wrapped
         self.mask_guessed = False
         # If it is traced and its addresses are known: its mask, and those addresses had nothing wrapped.
@@ -69,6 +72,11 @@ class Memory:
         self.work += work
         if self.work > self.work_limit:
             raise TooCostly
+
+    def turns_at(self, fork: Site) -> bool:
+        """Notes that a guess steers the program here, and says whether to go the other way."""
+        self.forks[fork] = None
+        return fork in self.detours
 
     def begin_launch(self, kernel: str, regions: list[Region]) -> None:
         self.kernel = kernel
@@ -115,7 +123,8 @@ class Memory:
 
     def report(self, kind: Kind, mechanism: Mechanism, site: Site, message: str, access: Access | None) -> None:
         if self.guessing or self.mask_guessed:
-            self.gaps.append(f"whether line {self.site.line} runs depends on {GUESSES}")
+            wraps = f"an offset wraps at line {site.line}, but " * (kind == "index-overflow")
+            self.gaps.append(f"{wraps}whether line {self.site.line} runs depends on {GUESSES}")
             return
         symptom = Symptom(kind=kind, mechanism=mechanism, site=site, message=message, kernel=self.kernel, access=access)
         self.symptoms.setdefault(symptom.key, symptom)

@@ -16,8 +16,6 @@ from aegis_sandbox.worker import failures, tensors
 from aegis_sandbox.worker.invoke import invoke
 from aegis_sandbox.worker.target import Target
 
-INT32_ELEMENTS = 2**31
-
 
 class Candidate(ABC):
     """What a call has in common on either device."""

@@ -20,11 +20,11 @@ from aegis_sandbox.messages import Blame, Blamed, Call, Called, Listing, Message
 from aegis_sandbox.monitor.blame import blame
 from aegis_sandbox.monitor.guards import GuardedMemory
 from aegis_sandbox.monitor.magnifier import Magnifier
-from aegis_sandbox.monitor.memory import Memory, Moment
+from aegis_sandbox.monitor.memory import INT32_ELEMENTS, Memory, Moment
 from aegis_sandbox.monitor.regions import Rows
 from aegis_sandbox.wire import Buffer
 from aegis_sandbox.worker import tensors
-from aegis_sandbox.worker.candidate import INT32_ELEMENTS, Candidate
+from aegis_sandbox.worker.candidate import Candidate
 from aegis_sandbox.worker.closeup import closeup
 from aegis_sandbox.worker.target import Target
 

@@ -14,8 +14,9 @@ from aegis.observations import GPU_TOO_SMALL
 from aegis_sandbox.adapter import extensions, launches
 from aegis_sandbox.adapter.modes import tensors_in
 from aegis_sandbox.messages import Call, Called, Probed
+from aegis_sandbox.monitor.memory import INT32_ELEMENTS
 from aegis_sandbox.worker import tensors
-from aegis_sandbox.worker.candidate import INT32_ELEMENTS, Candidate
+from aegis_sandbox.worker.candidate import Candidate
 from aegis_sandbox.worker.target import Target
 
 if TYPE_CHECKING:

@@ -165,7 +165,7 @@ class Language:
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
         return self._builtin(tl.core.to_tensor, value) if isinstance(value, int | float) else value
 
-    def branch(self, site: Site | None, condition: Any) -> bool:
+    def branch(self, site: Site | None, condition: Any, *, may_turn: bool = True) -> bool:
         if type(condition) is tl.condition:
             condition = condition.condition
         if type(condition) is not Tensor:
@@ -175,7 +175,8 @@ class Language:
             return taken
         if condition.handle.data.size > 1:
             raise folds.Divergent
-        return bool(self._scalar(self._builtin(Tensor.to, condition, tl.int1)))
+        truth = self._builtin(Tensor.to, condition, tl.int1)
+        return bool(self._scalar(truth)) != (may_turn and self._turns(site, truth))
 
     def choose(self, site: Site | None, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         value = then() if self.branch(site, condition) else otherwise()
@@ -192,6 +193,8 @@ class Language:
         start, stop, stride = map(self._scalar, tensors)
         if stride < 0 and type(step) is Tensor:
             stop = start  # Only a constant step counts down: otherwise the test is `start < stop`.
+        if self._turns(site, template):
+            return Loop.at_any_trip(self.builder.memory, start, template)
         return Loop(self.builder.memory, range(start, stop, stride), template)
 
     def spin(
@@ -211,10 +214,14 @@ class Language:
                 ]
             return [Side(self._scalar(b), b.dtype.get_int_min_value(), b.dtype.get_int_max_value()) for b in bounds]
 
+        def holds(first: bool) -> bool:
+            return self.branch(site, condition(), may_turn=first)  # To turn at every test might never end.
+
         memory = self.builder.memory
-        return Spin(
-            memory, site or memory.site, Condition(lambda: self.branch(site, condition()), measured, exact, steered_by)
-        )
+        return Spin(memory, site or memory.site, Condition(holds, measured, exact, steered_by))
+
+    def _turns(self, site: Site | None, tensor: Any) -> bool:
+        return site is not None and trace_of(tensor.handle).guessed and self.builder.memory.turns_at(site)
 
     def _scalar(self, tensor: Any) -> int:
         """A value that steers the program."""

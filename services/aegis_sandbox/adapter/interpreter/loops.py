@@ -12,7 +12,8 @@ from aegis.observations import Site, Symptom
 from aegis_sandbox.adapter.interpreter.carrying import Carried
 from aegis_sandbox.adapter.interpreter.leaps import Leaping
 from aegis_sandbox.adapter.interpreter.tape import with_handle
-from aegis_sandbox.adapter.interpreter.values import Value, bits_of, numpy_type
+from aegis_sandbox.adapter.interpreter.tracing import GUESS
+from aegis_sandbox.adapter.interpreter.values import Trace, Value, bits_of, numpy_type
 from aegis_sandbox.monitor.memory import GUESSES, Memory
 from aegis_sandbox.monitor.signals import Fatal, Unsupported
 
@@ -38,20 +39,30 @@ class StaticLoop:
 class Loop(Leaping):
     """A `for` whose variable is a tensor, so that arithmetic on it wraps and truncates as on a GPU."""
 
-    def __init__(self, memory: Memory, steps: range, template: Any) -> None:
+    def __init__(self, memory: Memory, steps: range, template: Any, trace: Trace | None = None) -> None:
         super().__init__(memory)
+        self._trace = trace
         self._steps = steps
         self._template = template
         self._next = 0
         self.long = memory.sampled and len(steps) > SHORT_TRIPS
 
+    @classmethod
+    def at_any_trip(cls, memory: Memory, start: int, template: Any) -> Self:
+        """One trip that stands for all of them, when the bounds are guesses."""
+        return cls(memory, range(start, start + 1), template, GUESS)
+
     def __iter__(self) -> Iterator[Any]:
-        dtype = self._template.handle.dtype
-        storage = numpy_type(dtype)
         while self._next < len(self._steps):
             self._memory.spend(1)
             self._next += 1
-            yield with_handle(self._template, Value(np.array([self._steps[self._next - 1]]).astype(storage), dtype))
+            yield self._index(self._steps[self._next - 1], self._trace)
+
+    def _index(self, number: int, trace: Trace | None) -> Any:
+        dtype = self._template.handle.dtype
+        index = Value(np.array([number]).astype(numpy_type(dtype)), dtype)
+        index.trace = trace
+        return with_handle(self._template, index)
 
     def trips_left(self) -> int:
         return len(self._steps) - self._next
@@ -75,7 +86,7 @@ def _slack(sides: list[Side]) -> int:
 
 @dataclass(frozen=True)
 class Condition:
-    holds: Callable[[], bool]
+    holds: Callable[[bool], bool]  # given whether this is its first test
     sides: Callable[[], list[Side]]  # the lower and the higher, if it is a plain comparison of integers
     exact: bool  # it is `!=`, so the sides must meet and not merely pass
     steered_by: str  # "sums" and products alone, other "arithmetic", or "memory" too
@@ -96,7 +107,7 @@ class Spin(Leaping):
     def __iter__(self) -> Iterator[int]:
         memory, turns = self._memory, 0
         memory.open_loops.append(self._site)
-        while self._condition.holds():
+        while self._condition.holds(not turns):
             memory.spend(1)
             turns += 1
             self.watched = turns > PATIENT_TURNS

@@ -38,7 +38,8 @@ class TracingBuilder(Builder):
         if address.guessed:
             memory.gaps.append(f"the address at line {memory.site.line} comes from {GUESSES}")
             return np.zeros_like(active)
-        if address.wrap and address.ideal is not None and (moved := active & (address.ideal != pointer.data)).any():
+        possible = active | guard.guessed  # A guessed mask might have let any lane through.
+        if address.wrap and address.ideal is not None and (moved := possible & (address.ideal != pointer.data)).any():
             access, meant = (memory.locate(int(lanes[moved][0])) for lanes in (pointer.data, address.ideal))
             message = (
                 f"the offset wraps, so program {access.program} reaches {access.argument}[{access.offset}] at line "
