@@ -64,3 +64,19 @@ def test_an_unsigned_countdown_may_be_of_any_length(tmp_path):
 )
 def test_a_loop_that_misses_its_end_hangs(tmp_path, start, condition, step):
     assert counting(tmp_path, start, condition, step).primary.mechanism == "hang"
+
+
+@pytest.mark.parametrize(
+    ("end", "step", "said"),
+    [
+        ("2**31 - 128", "tl.load(x_ptr, mask=i < 0)", None),
+        ("2**31 + 1", "tl.load(x_ptr, mask=i < 0)", None),
+        ("2**31 - 127", "tl.load(x_ptr + i, mask=i < 0)", "the offset wraps"),
+        ("2**31 - 127", "tl.load(x_ptr)", "the index wraps on its step to 2147483648"),
+    ],
+)
+def test_a_for_overruns_if_its_last_step_wraps(tmp_path, end, step, said):
+    path = probe(tmp_path, f"for i in range(0, s, 128):\n    {step}", reference="0", scalar=end)
+    (outcome,) = run_cases(path, [Case(dims={})])
+    found = [(symptom.kind, symptom.site.text, said in symptom.message) for symptom in outcome.symptoms]
+    assert found == [("index-overflow", "range(0, s, 128)", True)] * bool(said) and not outcome.note

@@ -193,9 +193,10 @@ class Language:
         start, stop, stride = map(self._scalar, tensors)
         if stride < 0 and type(step) is Tensor:
             stop = start  # Only a constant step counts down: otherwise the test is `start < stop`.
+        memory = self.builder.memory
         if self._turns(site, template):
-            return Loop.at_any_trip(self.builder.memory, start, template)
-        return Loop(self.builder.memory, range(start, stop, stride), template)
+            return Loop.at_any_trip(memory, site or memory.site, start, template)
+        return Loop(memory, site or memory.site, range(start, stop, stride), template)
 
     def spin(
         self, site: Site | None, condition: Callable[[], Any], sides: Callable[[], Any], exact: bool, steered_by: str

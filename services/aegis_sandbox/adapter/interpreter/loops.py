@@ -39,8 +39,9 @@ class StaticLoop:
 class Loop(Leaping):
     """A `for` whose variable is a tensor, so that arithmetic on it wraps and truncates as on a GPU."""
 
-    def __init__(self, memory: Memory, steps: range, template: Any, trace: Trace | None = None) -> None:
+    def __init__(self, memory: Memory, site: Site, steps: range, template: Any, trace: Trace | None = None) -> None:
         super().__init__(memory)
+        self._site = site
         self._trace = trace
         self._steps = steps
         self._template = template
@@ -48,15 +49,26 @@ class Loop(Leaping):
         self.long = memory.sampled and len(steps) > SHORT_TRIPS
 
     @classmethod
-    def at_any_trip(cls, memory: Memory, start: int, template: Any) -> Self:
+    def at_any_trip(cls, memory: Memory, site: Site, start: int, template: Any) -> Self:
         """One trip that stands for all of them, when the bounds are guesses."""
-        return cls(memory, range(start, start + 1), template, GUESS)
+        return cls(memory, site, range(start, start + 1), template, GUESS)
 
     def __iter__(self) -> Iterator[Any]:
         while self._next < len(self._steps):
             self._memory.spend(1)
             self._next += 1
             yield self._index(self._steps[self._next - 1], self._trace)
+        dtype, steps = self._template.dtype, self._steps
+        if steps and steps.step > 0 and dtype.is_int32() and steps[-1] + steps.step > dtype.get_int_max_value():
+            yield from self._overrun(steps[-1] + steps.step)
+
+    def _overrun(self, beyond: int) -> Iterator[Any]:
+        """The compiled loop steps its index and then tests it. One more trip shows what the wrapped index reaches."""
+        yield self._index(beyond, self._trace or Trace(np.array([beyond]), self._site))
+        memory = self._memory
+        memory.mask_guessed = False
+        message = f"the index wraps on its step to {beyond}, so program {memory.program} runs on past this loop's end"
+        memory.report("index-overflow", "wrapped-offset", self._site, message, None)
 
     def _index(self, number: int, trace: Trace | None) -> Any:
         dtype = self._template.handle.dtype
