@@ -279,6 +279,13 @@ def test_trial_runs_count_as_part_of_the_call(tmp_path, device):
         ("assert torch.cuda.Event().query()", "ran", []),
         ("assert 0 < torch.cuda.mem_get_info()[0] <= torch.cuda.mem_get_info()[1]", "ran", []),
         ("with torch.cuda.nvtx.range('a'): torch.cuda.nvtx.mark('b')", "ran", []),
+        ("event = torch.cuda.current_stream().record_event(); event.wait()", "ran", []),
+        ("with torch.cuda.Stream() as side: side.synchronize()", "ran", []),
+        ("assert torch.cuda.current_stream() in {torch.cuda.default_stream()}", "ran", []),
+        ("version = torch.version.cuda; assert int(version.split('.')[0]) >= 12", "ran", []),
+        ("built = torch.cuda.get_arch_list(); assert 'sm_90' in built", "ran", []),
+        ("stats = torch.cuda.memory_stats(); stats['allocated_bytes.all.current']", "ran", []),
+        ("1 // (1 // torch.cuda.get_device_properties(0).multi_processor_count)", "ran", ["crash"]),
         ("return reference(x)", "skipped", []),
     ],
 )
@@ -295,6 +302,10 @@ def test_refusals_and_host_errors(tmp_path, device, line, status, symptoms):
         "torch.accelerator.current_accelerator().type",
         "torch.accelerator.current_stream()",
         "torch.Generator(device=x.device)",
+        "torch.Event().record()",
+        "device = torch.accelerator.current_accelerator()\n    device.type",
+        "generators = torch.cuda.default_generators\n    generators[0]",
+        "facts = triton.runtime.driver.active.utils.get_device_properties(0)\n    facts['sm_clock_rate']",
     ],
 )
 def test_what_only_a_real_gpu_answers_is_not_the_wrappers_fault(tmp_path, line):

@@ -5,11 +5,16 @@ import re
 
 from aegis.errors import AegisError
 from aegis_sandbox.adapter import sites
+from aegis_sandbox.adapter.stand_in import UNANSWERED
 from aegis_sandbox.monitor.signals import Unsupported
 
 _OUT_OF_MEMORY = re.compile(r"can't allocate memory|Cannot allocate memory|out of memory|bad_alloc")
-_NEEDS_A_GPU = re.compile(r"CUDA|cuda|NVIDIA|not implemented for|Could not run|SimpleNamespace|_InOrder|accelerator")
-_ASKS_THE_GPU = re.compile(r"\btorch\.(cuda|accelerator|version\.cuda)\b")
+_NEEDS_A_GPU = re.compile(
+    rf"CUDA|cuda|NVIDIA|not implemented for|Could not run|SimpleNamespace|accelerator|cpu backend|{UNANSWERED}"
+)
+_ASKS_THE_GPU = re.compile(r"\btorch\.(cuda|accelerator)\b")
+# With no GPU these give None or nothing, and the error comes only when that is used.
+_EMPTY_ANSWERS = {"accelerator", "cudnn", "default_generators"}
 _RAISE = dis.opmap["RAISE_VARARGS"]
 _ASSERTING = {"_check", "_check_with", "_assert", "_check_value", "_check_type"}
 MAX_MESSAGE = 400
@@ -55,6 +60,17 @@ def is_from_a_launch(error: Exception) -> bool:
 def is_the_sandboxes(error: Exception, *, on_gpu: bool) -> bool:
     """Whether the same code might well succeed outside: with a GPU, a network, more memory or more files."""
     environmental = isinstance(error, OSError | ImportError | NotImplementedError) or is_out_of_memory(error)
+    return environmental or (not on_gpu and _wants_a_gpu(error))
+
+
+def _wants_a_gpu(error: Exception) -> bool:
+    if _NEEDS_A_GPU.search(str(error)):
+        return True
+    if isinstance(error, ArithmeticError):  # The numbers that the stand-in gives are those of the real GPU.
+        return False
+    frames = [step.tb_frame for step in sites.steps_of(error) if sites.is_users(step.tb_frame)]
+    asked = any(_EMPTY_ANSWERS.intersection(frame.f_code.co_names) for frame in frames)
+    if asked and isinstance(error, AttributeError | LookupError | TypeError):
+        return True
     site = sites.raised_at(error)
-    wants_a_gpu = _NEEDS_A_GPU.search(str(error)) or (site and _ASKS_THE_GPU.search(site.text))
-    return environmental or (not on_gpu and bool(wants_a_gpu))
+    return bool(site and _ASKS_THE_GPU.search(site.text))
