@@ -82,3 +82,14 @@ def test_a_wrap_behind_a_guess_is_not_passed_over(tmp_path, guarded):
     narrow, wide = storing_at("offsets.to(tl.int32)"), storing_at("offsets")
     assert not narrow.symptoms and narrow.could_wrap and narrow.note.startswith("an offset wraps at line")
     assert wide.passed and not wide.note
+
+
+def test_nor_is_an_input_that_is_written_in_place(tmp_path):
+    changes = [
+        ("def candidate(x)", PLANNER.format(written="table") + "(x, table)"),
+        ("def reference(x)", 'MUTATES = ("table",)\n\n\ndef reference(x, table)'),
+        ("(torch.randn(n),)", "torch.randn(n), torch.zeros(2, dtype=torch.int64)"),
+        (COUNT, f"{COUNT}    plan[(n // 64,)](table, table, n)\n    follow[(1,)](table, x)\n"),
+    ]
+    outcome = sampled(tmp_path, *changes)
+    assert not outcome.symptoms and "too large to compute" in outcome.note

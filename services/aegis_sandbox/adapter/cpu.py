@@ -96,8 +96,8 @@ class Interpreter:
                 raise TooCostly
 
     def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
-        """The programs that were left out may write what the wrapper made, unless it is plainly an input."""
-        for region in (r for r in regions if not r.guessed and r.address not in self.call.sources):
+        """The programs that were left out may have written any tensor, unless it is plainly only read."""
+        for region in (r for r in regions if not r.guessed and not self.call.is_read_only(r.address)):
             names = {pointer.name.partition("[")[0] for pointer in region.pointers}
             if not any(touch.op is Op.LOAD for touch in region.touches):
                 region.guessed = True

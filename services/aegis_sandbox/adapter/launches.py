@@ -44,6 +44,7 @@ class Call:
     case: Case
     sources: dict[int, str]  # the target's arguments, by the address of their storage
     dropped: set[int]  # autotune configs that proved unfit
+    mutates: tuple[str, ...] = ()  # the arguments that it may write
     launches: list[Launch] = field(default_factory=list)
     tuners: dict[int, int] = field(default_factory=dict)  # the order in which they first ran
     configs: int = 1
@@ -54,6 +55,10 @@ class Call:
     def caseless(cls) -> Self:
         """For launches that belong to no case, such as those at import."""
         return cls(Case(dims={}), {}, set())
+
+    def is_read_only(self, address: int) -> bool:
+        """Whether a storage is that of an argument which the call must leave as it is."""
+        return address in self.sources and self.sources[address] not in self.mutates
 
 
 class Engine(Protocol):

@@ -34,7 +34,7 @@ class Candidate(ABC):
         assert isinstance(request, Call)
         dropped: set[int] = set()
         while True:  # Each retry drops one more config.
-            self.call = launches.Call(request.case, {}, dropped)
+            self.call = launches.Call(request.case, {}, dropped, request.contract.mutates)
             self.given, self.results = None, {}
             try:
                 called, arrays = self._attempt(request, buffers)
