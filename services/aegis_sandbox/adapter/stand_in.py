@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from contextlib import nullcontext
-from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
 import torch
@@ -45,8 +44,11 @@ _ANSWERS = {
 } | {torch.Tensor.get_device: 0, torch.Tensor.record_stream: None}
 
 
-class _Facts(SimpleNamespace):
+class _Facts:
     """What is missing stays an AttributeError, since wrappers probe for it, but one that is not the wrapper's fault."""
+
+    def __init__(self, **facts: object) -> None:
+        vars(self).update(facts)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"{UNANSWERED} `{name}`")
@@ -71,9 +73,6 @@ class _InOrder(_Facts):
 
     def __exit__(self, *_: object) -> None:
         pass
-
-    def __hash__(self) -> int:
-        return 0
 
     def synchronize(self, *_: object) -> None:
         pass
@@ -115,7 +114,8 @@ def pretend(gpu: Gpu) -> None:
         setattr(torch.cuda, query, _answering(answer))
     for context in ("device", "device_of", "stream"):
         setattr(torch.cuda, context, type(context, (nullcontext,), {}))
-    for name in ("Stream", "Event", "current_stream", "default_stream"):
+    torch.cuda.current_stream = torch.cuda.default_stream = _answering(_InOrder())
+    for name in ("Stream", "Event"):
         setattr(torch.cuda, name, _InOrder)
     for marker in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, marker, _answering(0))
