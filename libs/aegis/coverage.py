@@ -56,6 +56,7 @@ class _Sorted:
         self.uncompared = [o for o in self.ran if o.note and not o.sampled]
         self.raw_cuda = any(o.raw_cuda for o in self.ran)
         self.partial = [o for o in self.ran if o.note and o.sampled]
+        self.may_hide_a_wrap = [o for o in self.partial if o.could_wrap]
 
 
 def coverage(outcomes: Sequence[Outcome], proofs: Mapping[Claim, Proof] | None = None) -> Coverage:
@@ -63,6 +64,8 @@ def coverage(outcomes: Sequence[Outcome], proofs: Mapping[Claim, Proof] | None =
     seen = _Sorted(outcomes)
     proofs = {} if seen.symptoms or seen.raw_cuda or not seen.ran else dict(proofs or {})
     decided: dict[str, Standing] = {c: p.status for c, p in proofs.items() if p.status == "proved" or p.counterexample}
+    if decided.get("no-overflow") == decided.get("in-bounds") == "proved":
+        seen.may_hide_a_wrap = []
     doubts = [*(proof.reason for proof in proofs.values() if proof.counterexample), *_doubts(seen)]
     return Coverage(
         properties={name: decided.get(name, tested) for name, tested in _properties(seen).items()},
@@ -81,7 +84,7 @@ def _doubts(seen: _Sorted) -> Iterator[str]:
     yield from _grouped("not run", [o for o in seen.skipped if o.case.key not in on_gpu])
     yield from _grouped("run on the GPU alone, which shows no race", [o for o in seen.skipped if o.case.key in on_gpu])
     yield from _grouped("refused inside DOMAIN", [o for o in seen.refused if o.case.layout == "contiguous"])
-    yield from _grouped("checked for overflow only in part", [o for o in seen.partial if o.could_wrap])
+    yield from _grouped("checked for overflow only in part", seen.may_hide_a_wrap)
     yield from _grouped("not compared", filter(_is_hog, seen.uncompared))
     if not seen.ran:
         if not (seen.skipped or seen.symptoms):
@@ -103,7 +106,7 @@ def _notes(seen: _Sorted) -> Iterator[str]:
     yield from _grouped(f"judged only where the reference is finite, though `candidate` {UNMASKED.what}", unmasked)
     yield from _grouped("not run", seen.oversized)
     yield from _grouped("refused for their layout", [o for o in seen.refused if o.case.layout != "contiguous"])
-    yield from _grouped("checked only in part", [o for o in seen.partial if not o.could_wrap])
+    yield from _grouped("checked only in part", [o for o in seen.partial if o not in seen.may_hide_a_wrap])
     yield from _grouped("not compared", [o for o in seen.uncompared if not _is_hog(o)])
     if seen.ran:
         yield from _grouped("launched no kernel", seen.idle)
@@ -113,7 +116,7 @@ def _properties(seen: _Sorted) -> dict[Property, Standing]:
     small_ran = all(o.sampled for o in seen.skipped)
     tested: dict[Property, bool] = {
         "in-bounds": bool(seen.ran) and small_ran,
-        "no-overflow": bool(seen.ran) and not seen.skipped and not any(o.could_wrap for o in seen.partial),
+        "no-overflow": bool(seen.ran) and not seen.skipped and not seen.may_hide_a_wrap,
         "race-free": any(o.device == "cpu" and not o.sampled for o in seen.ran) and small_ran and not seen.raw_cuda,
         "fully-written": bool(seen.compared) and small_ran,
         "matches-reference": any(not o.blunt for o in seen.compared) and small_ran,

@@ -4,6 +4,7 @@ from aegis.cases import Case
 from aegis.coverage import coverage
 from aegis.findings import findings
 from aegis.observations import Launch, Outcome, Site, Symptom
+from aegis.proofs import Proof
 
 KERNEL = Site(file="t.py", function="k", line=1)
 LAUNCH = Launch(kernel=KERNEL, caller=None, grid=(1, 1, 1), tensors={}, scalars={}, constants={})
@@ -67,3 +68,10 @@ def test_a_refused_layout_is_listed_and_is_no_doubt():
     result = coverage([outcome(1), outcome(1, layout="sliced", status="refused", note="must be contiguous")])
     assert (result.doubts, set(result.properties.values())) == ((), {"tested"})
     assert result.unchecked == ("1 case refused for their layout, such as n=1, sliced: must be contiguous",)
+
+
+@pytest.mark.parametrize(("claims", "doubts"), [(["in-bounds", "no-overflow"], 0), (["no-overflow"], 1)])
+def test_a_proof_settles_what_a_sampled_case_left_open(claims, doubts):
+    outcomes = [outcome(1), outcome(2**32, sampled=True, could_wrap=True, note="a long loop")]
+    result = coverage(outcomes, dict.fromkeys(claims, Proof(status="proved")))
+    assert (len(result.doubts), len(result.unchecked)) == (doubts, 1)
