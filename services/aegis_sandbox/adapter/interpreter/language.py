@@ -205,14 +205,7 @@ class Language:
             bounds = self.materialise(sides())
             if not all(bound.dtype.is_int() for bound in bounds):
                 return []
-            for kind in [bound.dtype for bound in bounds if bound.dtype.is_int_unsigned()]:
-                # As in C, the comparison is unsigned unless the signed side is wider.
-                bounds = [
-                    self._builtin(Tensor.to, b, kind)
-                    if b.dtype.is_int_signed() and b.dtype.int_bitwidth <= kind.int_bitwidth
-                    else b
-                    for b in bounds
-                ]
+            bounds = [self._as_compared(*pair) for pair in zip(bounds, reversed(bounds), strict=True)]
             return [Side(self._scalar(b), b.dtype.get_int_min_value(), b.dtype.get_int_max_value()) for b in bounds]
 
         def holds(first: bool) -> bool:
@@ -220,6 +213,12 @@ class Language:
 
         memory = self.builder.memory
         return Spin(memory, site or memory.site, Condition(holds, measured, exact, steered_by))
+
+    def _as_compared(self, side: Any, other: Any) -> Any:
+        """As in C, a comparison with an unsigned integer is unsigned, unless the signed side is wider."""
+        mine, theirs = side.dtype, other.dtype
+        converted = mine.is_int_signed() and theirs.is_int_unsigned() and mine.int_bitwidth <= theirs.int_bitwidth
+        return self._builtin(Tensor.to, side, theirs) if converted else side
 
     def _turns(self, site: Site | None, tensor: Any) -> bool:
         return site is not None and trace_of(tensor.handle).guessed and self.builder.memory.turns_at(site)

@@ -21,6 +21,7 @@ SHORT_TRIPS = 8
 PATIENT_TURNS = 16
 # A counter that wraps within this many trips may be meant to.
 NEAR_WRAP_TRIPS = 2**16
+NEVER = -1  # as a count of trips
 
 
 class StaticLoop:
@@ -152,11 +153,11 @@ class Spin(Leaping):
         if sides := self._condition.sides():
             self._sides.append(sides)
         # Sums that have followed a line for this long follow it until they wrap.
-        if self._condition.steered_by == "sums" and self._steady_trips() == -1:
+        if self._condition.steered_by == "sums" and self._steady_trips() == NEVER:
             self._hang("its counter steps past its end, or away from it")
 
     def _steady_trips(self) -> int | None:
-        """To the end or to a wrap. None if the sides do not move steadily, and -1 if they steadily miss each other."""
+        """To the end or to a wrap. None if the sides do not move steadily, and NEVER if they steadily miss."""
         slacks = [_slack(sides) for sides in self._sides]
         steps = {before - after for before, after in itertools.pairwise(slacks)}
         if len(slacks) < PATIENT_TURNS or len(steps) > 1:
@@ -165,17 +166,17 @@ class Spin(Leaping):
         if not self._condition.exact:
             return max(left // step, 0) if step > 0 else self._trips_to_a_wrap()
         if not step or left % (step & -step):  # A wrap keeps the low bits.
-            return -1
+            return NEVER
         return left // step if left % step == 0 and left // step >= 0 else self._trips_to_a_wrap()
 
     def _trips_to_a_wrap(self) -> int:
-        """-1 unless the author may be counting on it: it is near, or it ends an unsigned countdown."""
+        """NEVER, unless the author may be counting on it: it is near, or it ends an unsigned countdown."""
         for before, now in zip(self._sides[-2], self._sides[-1], strict=True):
             if step := now.value - before.value:
                 trips = ((now.most if step > 0 else now.least) - now.value) // step
                 if trips <= NEAR_WRAP_TRIPS or (step < 0 and now.least == 0):
                     return trips
-        return -1
+        return NEVER
 
     def _hang(self, reason: str) -> NoReturn:
         memory, site = self._memory, self._site
