@@ -16,8 +16,6 @@ from aegis_sandbox.worker import failures, tensors
 from aegis_sandbox.worker.invoke import invoke
 from aegis_sandbox.worker.target import Target
 
-INT32_ELEMENTS = 2**31
-
 
 class Candidate(ABC):
     """What a call has in common on either device."""
@@ -36,7 +34,7 @@ class Candidate(ABC):
         assert isinstance(request, Call)
         dropped: set[int] = set()
         while True:  # Each retry drops one more config.
-            self.call = launches.Call(request.case, {}, dropped)
+            self.call = launches.Call(request.case, {}, dropped, request.contract.mutates)
             self.given, self.results = None, {}
             try:
                 called, arrays = self._attempt(request, buffers)
