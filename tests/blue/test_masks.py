@@ -61,6 +61,11 @@ def best_for_vector(text, **options):
     return stage.patches(masks.propose(vector_scene(stage, **options)))[0]
 
 
+def test_triton_may_be_imported_through_another_module():
+    imports = "import triton\nimport triton.language as tl", "from engine.triton_utils import tl, triton"
+    assert best_for_vector(edited(VECTOR, imports)) == edited(MASKED, imports)
+
+
 def best_for_tile(text):
     stage = Stage(text)
     launches = [
