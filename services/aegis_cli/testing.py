@@ -6,6 +6,7 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def open_workshop(
         raise BadInput(f"`import_from` names {missing[0]}, which is not a folder.")
     folders = tuple(str(folder.resolve()) for folder in import_from)
     server = warm_server(settings.home, device == "cuda", settings.no_isolation, folders)
-    jail = Jail.of(server, gpu_for(arch), settings)
+    jail = replace(Jail.of(server, gpu_for(arch), settings), device=device)
     return Workshop(jail, secrets.token_hex(6), source, {sha256(data): data for data in files.values()})
 
 

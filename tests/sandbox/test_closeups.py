@@ -141,7 +141,7 @@ def test_a_references_arithmetic_is_counted_and_its_copies_are_not():
 
 
 ROLL = """
-import json, torch, triton, triton.language as tl
+import json, sys, torch, triton, triton.language as tl
 from aegis.cases import Case
 from aegis.hardware import gpu_for
 from aegis_sandbox.adapter import launches
@@ -152,7 +152,7 @@ from aegis_sandbox.messages import RollCall
 def own_sm(out_ptr):
     tl.store(out_ptr + (tl.program_id(0) * 10 + tl.program_id(1)) * 3 + tl.program_id(2), tl.extra.cuda.smid())
 
-taker = RollTaker(gpu_for("sm_%d%d" % torch.cuda.get_device_capability()))
+taker = RollTaker(gpu_for(sys.argv[1]))
 launches.install(taker)
 taker.begin(launches.Call(Case(dims={}), {}, set()))
 programs = [(x, y, z) for x in range(40) for y in range(10) for z in range(3)]
@@ -165,7 +165,8 @@ print(json.dumps([taker.roll.sms, out.tolist()]))
 @pytest.mark.gpu
 def test_the_roll_is_what_each_program_reads_for_itself(tmp_path):
     (tmp_path / "roll.py").write_text(ROLL)  # In a process of its own, since it replaces torch's allocator.
-    reported, read = json.loads(subprocess.check_output([sys.executable, tmp_path / "roll.py"]))
+    arch = "sm_{}{}".format(*torch.cuda.get_device_capability())  # Asking there would start the allocator too soon.
+    reported, read = json.loads(subprocess.check_output([sys.executable, tmp_path / "roll.py", arch]))
     assert reported == read and len(set(read)) > 32
 
 
