@@ -11,7 +11,7 @@ from functools import partial
 from aegis_prover.accesses import Access
 from aegis_prover.geometry import fork, in_range, split, tilings
 from aegis_prover.obligations import MAX_FORKS, Breach, Result, breach, by_cases
-from aegis_prover.rewriting import Substitution, as_atom, shifted_remainder
+from aegis_prover.rewriting import Substitution, as_atom, atoms_of, shifted_remainder
 from aegis_prover.solver import BRIEF_STEPS, QUERY_STEPS, Point, Solver
 from aegis_prover.terms import (
     FALSE,
@@ -36,7 +36,8 @@ def unwritten(solver: Solver, premise: Bool, stores: Sequence[Access], forks: in
     gaps: dict[Bool, Int] = {}  # each with the place of its element
     for dims in tilings(stores[0].pointer.frame):
         element = tuple(variable(f"element{axis}", 0, size.hi - 1, "index") for axis, (size, _) in enumerate(dims))
-        covered = some(_writes(store, dims, element, reverse) for store in stores for reverse in (False, True))
+        guesses = ((store, guide) for store in stores for guide in _guides(store.place))
+        covered = some(_writes(*guess, dims, element, reverse) for guess in guesses for reverse in (False, True))
         if covered is not FALSE:
             steps_in = (index * stride for index, (_, stride) in zip(element, dims, strict=True))
             gaps[in_range(element, dims) & ~covered] = sum(steps_in, lift(0))
@@ -59,12 +60,20 @@ def _is_missed(solver: Solver, stores: Sequence[Access], place: Int, point: Poin
     return solver.find(Substitution(sizes)(hit)) == "never"
 
 
-def _writes(store: Access, dims: Dims, element: tuple[Int, ...], reverse: bool) -> Bool:
-    indices = split(store.place, dims)
-    if indices is None:
+def _guides(place: Int) -> list[Int]:
+    """The forms of a place to name a program by. Where lanes choose between two, either may lead to the writer."""
+    choices = (atom for atom in atoms_of(place) if atom.op == "ite" and _moves(atom))
+    if (choice := next(choices, None)) is None:
+        return [place]
+    return [place, *(Substitution({choice: branch})(place) for branch in choice.args[1:])]
+
+
+def _writes(store: Access, guide: Int, dims: Dims, element: tuple[Int, ...], reverse: bool) -> Bool:
+    indices, guiding = split(store.place, dims), split(guide, dims)
+    if indices is None or guiding is None:
         return FALSE
     chosen: dict[Atom, Int] = {}
-    for index, wanted in zip(indices, element, strict=True):
+    for index, wanted in zip(guiding, element, strict=True):
         _solve(index, wanted, chosen, reverse)
     _recombine(chosen, reverse)
     free = sorted(store.active.variables | store.place.variables, key=by_age)
@@ -85,11 +94,11 @@ def _solve(index: Int, wanted: Int, chosen: dict[Atom, Int], reverse: bool) -> N
     weights: dict[Atom, Int] = {}
     for monomial, coefficient in index.args:
         moving = [atom for atom in monomial if _moves(atom)]
-        if len(moving) == 1 and moving[0] not in chosen:
+        if all(one in chosen for atom in moving for one in atom.variables if one.origin == "index"):
+            wanted -= Substitution(chosen)(polynomial([(monomial, coefficient)]))  # Such as where a row's body starts.
+        elif len(moving) == 1 and moving[0] not in chosen:
             weight = polynomial([(tuple(atom for atom in monomial if atom is not moving[0]), coefficient)])
             weights[moving[0]] = weights.get(moving[0], lift(0)) + weight
-        elif not moving:
-            wanted -= polynomial([(monomial, coefficient)])
     signs = {atom: -1 if weight.hi <= 0 else 1 for atom, weight in weights.items()}
     order = sorted(weights, key=lambda atom: ((weights[atom] * signs[atom]).hi, atom.serial * (-1 if reverse else 1)))
     # Remainders are never negative, so an index whose last digit counts down is read from its other end.

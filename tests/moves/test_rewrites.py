@@ -2,6 +2,8 @@
 
 import pytest
 
+from aegis.jobs import Prove
+from aegis_sandbox.proving import prove
 from blue.healing import target
 from moves.lineage import Lineage
 from targets import ROOT, edited
@@ -29,6 +31,8 @@ def test_a_plain_softmax_comes_to_move_its_ragged_rows_in_whole_vectors(device):
         assert build.spill_bytes == 0
         line.check(*({"rows": 9, "cols": cols} for cols in (1, 5, 67)))
         assert not line.offers("peeling") and not line.offers("blocks")
+        proofs = prove(line.workshop, Prove(seen=(), source=line.source)).proofs
+        assert {proof.status for proof in proofs.values()} == {"proved"}
 
 
 def test_a_peeled_layer_norm_comes_to_read_its_weights_in_whole_vectors(device):

@@ -72,6 +72,22 @@ CONSTRUCTS = {
         ("BLOCK <= n:", "BLOCK <= n + 1:"),
         ("in-bounds", "oob-write"),
     ),
+    "a head and a tail in one vector": (
+        [
+            body(
+                "head = 7 - n % 8",
+                "whole = tl.maximum(n - head, 0) // 8 * 8",
+                "lanes = tl.arange(0, 16)",
+                "edge = tl.where(lanes < head, lanes, lanes + whole)",
+                "tl.store(y_ptr + edge, tl.load(x_ptr + edge, mask=edge < n) * 2, mask=edge < n)",
+                "cols = tl.arange(0, 1024)",
+                "tl.store(y_ptr + head + cols, tl.load(x_ptr + head + cols, mask=cols < whole) * 2, mask=cols < whole)",
+            ),
+            (GRID, "(1,)"),
+        ],
+        ("tl.arange(0, 16)", "tl.arange(0, 4)"),
+        ("fully-written", "uninitialized"),
+    ),
     "an early return": (
         [
             body("i = tl.program_id(0)", "if i >= n:", "    return", "tl.store(y_ptr + i, tl.load(x_ptr + i) * 2)"),
