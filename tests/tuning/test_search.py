@@ -88,6 +88,18 @@ def test_a_change_that_compiled_to_nothing_is_tried_again_on_a_new_leader():
     assert changes(outcome) == ["pad", "deeper"]
 
 
+def test_a_change_that_does_not_fit_the_leader_is_tried_on_what_came_before():
+    class Cramped(Simulation):
+        async def check(self, step, candidate):
+            names = sorted(idea.name for idea in candidate.variant)
+            return Checked("out of shared memory" * (names == ["deeper", "wider"]), str(names))
+
+    lab = Cramped({"stages": [Idea("deeper", 1.1)], "blocks": [Idea("wider", 1.5)]}, noise=0.01)
+    outcome = lab.search(openers=("stages",), patience=0)
+    assert [trial.status for trial in outcome.trials[:3]] == ["faster", "rejected", "faster"]
+    assert changes(outcome) == ["wider"]
+
+
 @pytest.mark.parametrize("failing", ["vet", "time"])
 def test_a_last_step_that_does_not_hold_afresh_is_dropped(failing):
     class Overfitted(Simulation):

@@ -20,7 +20,7 @@ class Backlog(Generic[V]):
         self._shelves: dict[Source, _Shelf[V]] = {}
         self._gains: dict[str, float] = {}  # of each idea when it was last tried; 1 if it was no gain
         self._proven: set[str] = set()  # the ideas that ever gained
-        self._moot: set[str] = set()  # those whose last trial was a duplicate, which says nothing of another parent
+        self._last: dict[str, Trial] = {}  # of each idea
 
     def is_bare(self, source: Source) -> bool:
         """Whether the generator has to be asked."""
@@ -35,7 +35,7 @@ class Backlog(Generic[V]):
         shelf = self._shelf(source)
         ranked = sorted(shelf.proposals, key=lambda proposal: -self._gains.get(proposal.change, 1.0))
         again = (p for p in ranked if repeats and (leading or p.change not in self._proven))
-        due = (p for p in ranked if shelf.more or p.change not in self._gains or (leading and self._is_owed(p.change)))
+        due = (p for p in ranked if shelf.more or self._is_due(p.change, source[0], leading))
         return next(due, next(again, None))
 
     def take(self, source: Source, proposal: Proposal[V]) -> None:
@@ -47,13 +47,14 @@ class Backlog(Generic[V]):
         self._gains[trial.change] = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
         if trial.status == "faster":
             self._proven.add(trial.change)
-        if trial.status == "duplicate":
-            self._moot.add(trial.change)
-        else:
-            self._moot.discard(trial.change)
+        self._last[trial.change] = trial
 
-    def _is_owed(self, change: str) -> bool:
-        return self._gains[change] > 1 or change in self._moot
+    def _is_due(self, change: str, parent: int, leading: bool) -> bool:
+        if (last := self._last.get(change)) is None:
+            return change not in self._gains  # Otherwise its first trial is in this wave.
+        if last.status == "rejected":
+            return parent < last.parent  # A later change may have taken what it needs, such as shared memory.
+        return leading and last.status in ("faster", "duplicate")  # What compiled to nothing there may not here.
 
     def _shelf(self, source: Source) -> _Shelf[V]:
         return self._shelves.setdefault(source, _Shelf())
