@@ -18,9 +18,8 @@ class _Shelf(Generic[V]):
 class Backlog(Generic[V]):
     def __init__(self) -> None:
         self._shelves: dict[Source, _Shelf[V]] = {}
-        self._gains: dict[str, float] = {}  # of each idea when it was last tried; 1 if it was no gain
         self._proven: set[str] = set()  # the ideas that ever gained
-        self._last: dict[str, Trial] = {}  # of each idea
+        self._last: dict[str, Trial | None] = {}  # of each idea that was taken; None until its first trial ends
 
     def is_bare(self, source: Source) -> bool:
         """Whether the generator has to be asked."""
@@ -33,7 +32,7 @@ class Backlog(Generic[V]):
     def peek(self, source: Source, *, leading: bool, repeats: bool) -> Proposal[V] | None:
         """What gained elsewhere is carried over to the leader first. What did not is tried again only as a repeat."""
         shelf = self._shelf(source)
-        ranked = sorted(shelf.proposals, key=lambda proposal: -self._gains.get(proposal.change, 1.0))
+        ranked = sorted(shelf.proposals, key=lambda proposal: -self._gain(proposal.change))
         again = (p for p in ranked if repeats and (leading or p.change not in self._proven))
         due = (p for p in ranked if shelf.more or self._is_due(p.change, source[0], leading))
         return next(due, next(again, None))
@@ -41,17 +40,20 @@ class Backlog(Generic[V]):
     def take(self, source: Source, proposal: Proposal[V]) -> None:
         shelf = self._shelf(source)
         shelf.proposals = [other for other in shelf.proposals if other is not proposal]
-        self._gains.setdefault(proposal.change, 1.0)
+        self._last.setdefault(proposal.change, None)
 
     def learn(self, trial: Trial) -> None:
-        self._gains[trial.change] = trial.gain.value if trial.gain and trial.status == "faster" else 1.0
         if trial.status == "faster":
             self._proven.add(trial.change)
         self._last[trial.change] = trial
 
+    def _gain(self, change: str) -> float:
+        last = self._last.get(change)
+        return last.gain.value if last and last.gain and last.status == "faster" else 1.0
+
     def _is_due(self, change: str, parent: int, leading: bool) -> bool:
         if (last := self._last.get(change)) is None:
-            return change not in self._gains  # Otherwise its first trial is in this wave.
+            return change not in self._last
         if last.status == "rejected":
             return parent < last.parent  # A later change may have taken what it needs, such as shared memory.
         return leading and last.status in ("faster", "duplicate")  # What compiled to nothing there may not here.
