@@ -37,6 +37,8 @@ def sampled(folder, *changes):
         "int({}.cpu().numpy())",
         "int(__import__('numpy').asarray({}.cpu()))",
         "torch.tensor([{}]).item()",
+        "int(torch.Tensor([{}]).item())",
+        "torch.LongTensor([[{}]]).item()",
         "torch.as_tensor(data=[[{}]], device=x.device).item()",
     ],
 )
@@ -56,6 +58,34 @@ def test_a_table_is_trusted_only_if_no_program_could_have_changed_it(tmp_path, w
     follow[(1,)](table, x)
 """
     outcome = sampled(tmp_path, ("def candidate", PLANNER.format(written=written)), (COUNT, COUNT + launches))
+    assert [symptom.kind for symptom in outcome.symptoms] == found
+    assert bool(outcome.note) != bool(found)
+
+
+LATE_READER = """
+@triton.jit
+def scan(table, spare, x_ptr, n):
+    for i in range(n):
+        {store}
+    tl.load(x_ptr + tl.load(table) - 1)
+
+
+def candidate"""
+
+
+@pytest.mark.parametrize(
+    ("store", "found"),
+    [
+        ("if i == n // 2:\n            tl.store(table, 1)", []),
+        ("tl.store(table, 1, mask=i == n // 2)", []),
+        ("tl.store(spare, 1, mask=i == n // 2)", ["oob-read"]),
+    ],
+)
+def test_nor_if_a_skipped_trip_could_have(tmp_path, store, found):
+    launch = """    table, spare = (torch.zeros(1, dtype=torch.int64, device=x.device) for _ in range(2))
+    scan[(1,)](table, spare, x, n)
+"""
+    outcome = sampled(tmp_path, ("def candidate", LATE_READER.format(store=store)), (COUNT, COUNT + launch))
     assert [symptom.kind for symptom in outcome.symptoms] == found
     assert bool(outcome.note) != bool(found)
 

@@ -192,6 +192,23 @@ def test_what_cannot_be_checked_is_named_and_is_not_clean(tmp_path, device):
     assert "test_pointer_table" in table and "passed as a number" in table
 
 
+def test_what_a_skipped_trip_stored_is_no_false_alarm(tmp_path, device):
+    tests = """
+@triton.jit
+def scan(table, x_ptr, n: tl.constexpr):
+    for i in range(n):
+        if i == n // 2:
+            tl.store(table, 1)
+    tl.load(x_ptr + tl.load(table) - 1)
+
+
+def test_scan():
+    scan[(1,)](torch.zeros(1, dtype=torch.int64, device=DEVICE), torch.ones(1, device=DEVICE), 6000)
+"""
+    ran = check_suite(tmp_path, PRELUDE + tests, "--aegis-effort=1", device=device)
+    assert ran.result["verdict"] == "inconclusive" and "a loop too long to run" in ran.result["unchecked"][0], ran.text
+
+
 def test_a_fault_is_told_before_a_launch_that_kills_the_process(tmp_path):
     fatal = "def test_far():\n    double_kernel[(1,)](torch.ones(0), torch.ones(4), 4, BLOCK=4)\n"
     ran = check_suite(tmp_path, PRELUDE + fatal)

@@ -21,6 +21,8 @@ _EMPTY = {aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, 
 # These read a tensor's memory with no operator. The second set does so for the tensors in a list.
 _PEEKS = {torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.__dlpack__}
 _GATHERS = {torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor}
+# These do so when the legacy `torch.Tensor([t])` calls them, since it switches the dispatch modes off.
+_NUMBERS = {torch.Tensor.__float__, torch.Tensor.__int__, torch.Tensor.__index__, torch.Tensor.__bool__}
 _SIZED = {aten.empty, aten.empty_strided, aten.new_empty, aten.zeros, aten.new_zeros, aten.ones, aten.full}
 # Integers steer addresses, so they stay real for longer than other data does.
 INTEGER_ALLOWANCE = 4
@@ -94,13 +96,18 @@ class Poisoning(HostMode):
         return result
 
 
+def _undispatched() -> bool:
+    return torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
+
+
 class _NoPeeking(OnCuda):
     def __init__(self, is_guessed: Callable[[torch.Tensor], bool]) -> None:
         self._is_guessed = is_guessed
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _PEEKS or func in _GATHERS:
-            read = [arg for arg in (*args, *(kwargs or {}).values()) if func in _PEEKS or isinstance(arg, list | tuple)]
+        peeks = func in _PEEKS or (func in _NUMBERS and _undispatched())
+        if peeks or func in _GATHERS:
+            read = [arg for arg in (*args, *(kwargs or {}).values()) if peeks or isinstance(arg, list | tuple)]
             if any(map(self._is_guessed, tensors_in(read))):
                 raise Unsupported(f"the wrapper reads values (`{func.__name__}`) from a tensor too large to compute")
         return super().__torch_function__(func, types, args, kwargs)

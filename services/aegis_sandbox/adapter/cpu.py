@@ -69,6 +69,7 @@ class Interpreter:
             with np.errstate(all="ignore"):
                 program = lambda: language.call(None, True, kernel.function, *values)  # noqa: E731
                 if memory.sampled:
+                    memory.on_leap = lambda: self._doubt_tables(kernel, regions, language.decisions)
                     sample(memory, self.call.case, grid, regions, program)
                     self._doubt(kernel, regions, language.decisions)
                 else:
@@ -97,15 +98,24 @@ class Interpreter:
 
     def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
         """The programs that were left out may have written any tensor, unless it is plainly only read."""
-        for region in (r for r in regions if not r.guessed and not self.call.is_read_only(r.address)):
+        for region in self._trusted(regions):
+            region.guessed = not any(touch.op is Op.LOAD for touch in region.touches)
+        self._doubt_tables(kernel, regions, decisions)
+
+    def _doubt_tables(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
+        """Integers may steer what follows, so the compiler is asked whether what was left out could write them."""
+        for region in self._trusted(regions):
             names = {pointer.name.partition("[")[0] for pointer in region.pointers}
-            if not any(touch.op is Op.LOAD for touch in region.touches):
-                region.guessed = True
-            elif not all(str(kernel.signature[name]).startswith(("*fp", "*bf")) for name in names):
-                # It may steer a later launch, so it is worth asking the compiler.
-                if (key := _features(kernel, decisions)) not in self._writable:
-                    self._writable[key] = writable(kernel, self.gpu.capability)
-                region.guessed = bool(names & self._writable[key])
+            if not all(str(kernel.signature[name]).startswith(("*fp", "*bf")) for name in names):
+                region.guessed = bool(names & self._may_write(kernel, decisions))
+
+    def _may_write(self, kernel: Specialisation, decisions: Iterable[Hashable]) -> set[str]:
+        if (key := _features(kernel, decisions)) not in self._writable:
+            self._writable[key] = writable(kernel, self.gpu.capability)
+        return self._writable[key]
+
+    def _trusted(self, regions: list[Region]) -> list[Region]:
+        return [region for region in regions if not region.guessed and not self.call.is_read_only(region.address)]
 
     def _compile_if_new(self, kernel: Specialisation, decisions: Iterable[Hashable]) -> None:
         """The compiler also rejects what runs well here, such as a variable whose type changes in a loop.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import triton
 from triton.runtime.jit import create_function_from_signature
 
 from aegis.hardware import gpu_for
@@ -125,8 +126,7 @@ class Shadow(Interpreter):
         except Unsupported as gap:
             return Checked(tuple(memory.symptoms.values()), str(gap))
         finally:
-            memory.regions.clear()  # The builder keeps its last memory, and need not keep the copies.
-            memory.by_address.clear()
+            memory.release()  # The builder keeps its last memory, and need not keep the copies.
         return Checked(tuple(memory.symptoms.values()), next(iter(memory.gaps), ""), sampled)
 
     def _specialised(self, function: Any, given: Mapping[str, Any]) -> tuple[Specialisation, list[Any]]:
@@ -147,6 +147,10 @@ class Shadow(Interpreter):
 
     def _doubt(self, kernel: Specialisation, regions: list[Region], decisions: Iterable[Hashable]) -> None:
         """The next launch gets fresh copies."""
+
+    def _may_write(self, kernel: Specialisation, decisions: Iterable[Hashable]) -> set[str]:
+        """Under TRITON_INTERPRET, the functions that a kernel calls cannot be compiled."""
+        return set(kernel.signature) if triton.knobs.runtime.interpret else super()._may_write(kernel, decisions)
 
     def _compile(self, kernel: Specialisation, depth: Depth) -> Product:
         """Whether a kernel compiles is for the real launch to show."""

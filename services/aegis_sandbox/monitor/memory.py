@@ -4,7 +4,7 @@ A lane that leaves its tensor is reported and then switched off, so the launch g
 everything else that is wrong with it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ class Memory:
         self.regions: dict[int, Region] = {}  # by window
         self.by_address: dict[int, Region] = {}
         self.last_write: Site | None = None
+        self.on_leap: Callable[[], None] = lambda: None  # called when a loop skips trips
         # Where execution stands.
         self.kernel = ""
         self.site = NOWHERE
@@ -64,6 +65,10 @@ class Memory:
             region = Region(address, size, len(self.regions) + 1, owner)
             self.regions[region.number] = self.by_address[address] = region
         return self.by_address[address]
+
+    def release(self) -> None:
+        """Lets go of every storage."""
+        self.regions, self.by_address, self.on_leap = {}, {}, lambda: None
 
     def now(self) -> Moment:
         return Moment(self._clock, self.last_write, self.kernel)

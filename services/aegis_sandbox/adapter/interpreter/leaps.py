@@ -61,6 +61,7 @@ class Leaping(ABC):
         if periods < 1:
             return values
         self.skip(periods * self._period)
+        self._memory.on_leap()
         self._history.clear()
         moves |= {name: [] for name in self._lost}
         return [_advanced(scope.get(n), moves[n], periods) if n in moves else scope.get(n) for n in names]
