@@ -11,6 +11,7 @@ from aegis.events import AttackFinished, Briefed, RunRequested, Stage, VariantCh
 from aegis.inspection import Build
 from aegis.jobs import Weigh, Weighed, read_outcomes
 from aegis.observations import Launch, Outcome
+from aegis.proving import prove
 from aegis.runtime import Run
 from aegis.sampling import distinct, extremes
 from aegis.sources import Source
@@ -72,9 +73,12 @@ async def _check(run: Run, variant: VariantProposed) -> VariantChecked:
     corner = next(extremes(terrain, Random(0)))
     cases = distinct([*configs, *terrain.choices(Random(0)), *thin, *seen[:PANEL_CASES], corner])
     outcomes = await gate.run("differential", name, cases)
-    # The whole gate would refuse it for any of these, and with it every variant that was built on it.
-    if doubts := coverage(outcomes).doubts:
-        raise Refusal("differential", f"it could not be fully checked: {doubts[0]}")
+    if coverage(outcomes).doubts:
+        # The whole gate would refuse it for any that no proof settles, and with it every variant built on it.
+        proved = await prove(run, outcomes, variant.source)
+        await gate.judge("proof", proved.outcomes)
+        if doubts := coverage(outcomes, proved.proofs).doubts:
+            raise Refusal("differential", f"it could not be fully checked: {doubts[0]}")
     if brief.device == "cuda":
         _require_run("differential", await gate.run("differential", f"{name} on the GPU", thin + timed, on_gpu=True))
     return checked.model_copy(update={"correct": True})

@@ -94,6 +94,16 @@ def test_a_finalist_whose_original_cannot_be_timed_afresh_is_not_reported_as_no_
     )
 
 
+@pytest.mark.parametrize(("shift", "status"), [("0 * (x != x)", "same"), ("(x != x)", "rejected")])
+def test_only_a_proof_settles_an_address_that_a_huge_case_has_to_guess(rig, shift, status):
+    wide = edited(PLAIN, ("range(1, 1201)", "range(1, 2**32)"), ("program_id(0)", "program_id(0).to(tl.int64)"))
+    rig.target.write_text(wide)
+    rig.known.clear()
+    moved = edited(wide, ("y_ptr + offsets", f"y_ptr + offsets + {shift}.to(tl.int64)"), ("=512", "=512, num_warps=2"))
+    (trial,) = rig.tune({"g": generator_of({"m": Move(wide, moved)})}, lambda text, case: 100).report.trials
+    assert (trial.status, "could not be fully checked" in trial.reason) == (status, status == "rejected"), trial.reason
+
+
 def test_the_seconds_end_a_search(rig):
     """Each of this sandbox's jobs counts as a second."""
     tuning = rig.tune({"g": generator_of(GAINS)}, lambda text, case: 100, budget=19, parallel=1).report.tuning
