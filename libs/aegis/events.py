@@ -263,6 +263,7 @@ class VariantsTimed(Event):
     request: TimingRequested
     heats: tuple[Heat, ...] = ()
     problem: str = ""
+    baseline_failed: bool = False  # The problem then says nothing about any variant.
     seconds: float = 0.0
 
 
@@ -356,6 +357,7 @@ class WorkloadRan(Event):
     summary: str
     seconds: float
     problem: str = ""
+    baseline_failed: bool = False  # The problem then says nothing about the other candidates.
     times: tuple[float, ...] = ()  # the metrics, or for a rate their inverses; none if the round only checks
     drifts: tuple[float, ...] = ()  # how far each run's check strayed from the baseline's
     curve: Digest | None = None  # the values of the baseline's check, as JSON

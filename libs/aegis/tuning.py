@@ -13,8 +13,7 @@ Stop = Literal["seconds", "trials", "exhausted"]
 
 MODEL_PREFIX = "model."  # of the generators that ask one
 BASELINE = 0  # the number of the candidate that a search starts from
-# How a timing's problem starts if it is no fault of the candidate's, and so says nothing about it.
-NO_BASELINE = "the baseline could not be timed"
+WORKLOAD_COMMAND = "tune --workload"
 
 
 class Budget(Model):

@@ -30,7 +30,7 @@ async def list_runs(backend: Backend, *, as_json: bool) -> None:
                 print(json.dumps(row.model_dump(exclude={"sequence"})))
             else:
                 when = _local(row.at).strftime("%Y-%m-%d %H:%M:%S")
-                show(text(f"{row.run}  {when}  {row.mode:<7}  {row.verdict or 'unfinished':<12}  {row.target}"))
+                show(text(f"{row.run}  {when}  {row.mode:<8}  {row.verdict or 'unfinished':<12}  {row.target}"))
     if not (after or as_json):
         show("No runs yet. Start one with `aegis check TARGET`.")
 

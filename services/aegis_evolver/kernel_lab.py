@@ -79,7 +79,8 @@ class KernelLab:
     async def time(self, step: str, arms: Sequence[Candidate[Variant]], rounds: int, *, fresh: bool) -> Times:
         request = TimingRequested(trials=tuple(arm.number for arm in arms), rounds=rounds, fresh=fresh)
         timed = await self._run.ask(step, request, VariantsTimed)
-        return Times([overall(timed.heats, arm) for arm in range(len(arms))], timed.problem, timed.seconds)
+        times = [overall(timed.heats, arm) for arm in range(len(arms))]
+        return Times(times, timed.problem, timed.seconds, timed.baseline_failed)
 
     async def vet(self, step: str, finalist: Candidate[Variant]) -> Checked:
         request = FinalistProposed(trial=finalist.number, proposal=await self.proposal(finalist))

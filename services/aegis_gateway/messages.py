@@ -39,7 +39,12 @@ _MODES: dict[pb.Mode.ValueType, Mode] = {
     pb.MODE_TUNE: "tune",
     pb.MODE_UNSPECIFIED: "check",
 }
-_LISTED_MODES: dict[pb.Mode.ValueType, str] = {**_MODES, pb.MODE_FLEET: "fleet", pb.MODE_LESSONS: "lessons"}
+_LISTED_MODES: dict[pb.Mode.ValueType, str] = {
+    **_MODES,
+    pb.MODE_FLEET: "fleet",
+    pb.MODE_LESSONS: "lessons",
+    pb.MODE_WORKLOAD: "workload",
+}
 _DEVICES: dict[pb.Device.ValueType, Literal["auto", "cpu", "cuda"]] = {
     pb.DEVICE_AUTO: "auto",
     pb.DEVICE_CPU: "cpu",
@@ -62,8 +67,9 @@ def submission_from(request: pb.SubmitRunRequest) -> Submission:
         raise errors.BadInput("The submission has no files. Give at least the target.")
     if len(files) < len(request.files):
         raise errors.BadInput("Two of the submission's files have the same name.")
-    if request.mode == pb.MODE_FLEET:
-        raise errors.BadInput("The fleet acts where the operator's credentials are, so its runs cannot be submitted.")
+    if request.mode in _LISTED_MODES.keys() - _MODES.keys():
+        kind = _LISTED_MODES[request.mode]
+        raise errors.BadInput(f"A {kind} run is made by the operator's own command, so it cannot be submitted.")
     if request.dry_run and not request.pull_request:
         raise errors.BadInput("dry_run needs pull_request.")
     destination = Destination(repository=request.pull_request, dry_run=request.dry_run)

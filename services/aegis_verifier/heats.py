@@ -11,17 +11,23 @@ from aegis.events import Briefed, TimingRequested, VariantsTimed
 from aegis.jobs import Arm, Execute, Executed, Time, Timed
 from aegis.runtime import Run
 from aegis.timing import paired_ratio
-from aegis.tuning import BASELINE, NO_BASELINE
+from aegis.tuning import BASELINE
 from aegis.variants import Confirmed, Heat, overall, timed_cases, unseen_cases
 from aegis_verifier.cascade import MAX_PROBLEM_CHARS, correct_ones, sources_of
 from aegis_verifier.gate import Refusal
+
+
+class NoBaseline(Refusal):
+    def __init__(self, case: Case, why: str) -> None:
+        super().__init__("benchmark", f"the baseline could not be timed at {case}: {why}")
 
 
 async def time(run: Run, request: TimingRequested) -> VariantsTimed:
     try:
         timed = VariantsTimed(request=request, heats=tuple(await _heats(run, request)))
     except Refusal as refusal:
-        timed = VariantsTimed(request=request, problem=refusal.reason[:MAX_PROBLEM_CHARS])
+        problem = refusal.reason[:MAX_PROBLEM_CHARS]
+        timed = VariantsTimed(request=request, problem=problem, baseline_failed=isinstance(refusal, NoBaseline))
     return timed.model_copy(update={"seconds": round(run.job_seconds, 3)})
 
 
@@ -57,11 +63,12 @@ async def _heats(run: Run, request: TimingRequested) -> list[Heat]:
             await run.job(f"time-{number}", f"timing trial {request.trials[-1]} at {case}", job, Timed)
         ).laps
         if reference.note:
-            raise Refusal("benchmark", f"{NO_BASELINE} at {case}, for want of the reference: {reference.note}")
+            raise NoBaseline(case, f"the reference did not run: {reference.note}")
         for trial, lap in zip(request.trials, laps, strict=True):
             if problem := lap.note or "its results differed from the reference while it was timed" * (not lap.agrees):
-                whose = NO_BASELINE if trial == BASELINE else f"trial {trial},"
-                raise Refusal("benchmark", f"{whose} at {case}: {problem}")
+                if trial == BASELINE:
+                    raise NoBaseline(case, problem)
+                raise Refusal("benchmark", f"trial {trial}, at {case}: {problem}")
         heats.append(Heat(dims=case.dims, microseconds=tuple(lap.microseconds for lap in laps)))
     return heats
 
@@ -71,8 +78,7 @@ async def _unseen(run: Run, brief: Briefed, seed: int) -> Sequence[Case]:
     job = Execute(cases=tuple(unseen_cases(brief.contract, brief.gpu, Random(seed))))
     outcomes = (await run.job("unseen", "choosing shapes that the search never saw", job, Executed)).outcomes
     if failed := next((outcome for outcome in outcomes if not outcome.passed), None):
-        why = failed.primary.message if failed.primary else failed.note
-        raise Refusal("benchmark", f"{NO_BASELINE} at {failed.case}: {why}")
+        raise NoBaseline(failed.case, failed.primary.message if failed.primary else failed.note)
     return [case.at(outcome.case.dims) for case, outcome in zip(job.cases, outcomes, strict=True)]
 
 

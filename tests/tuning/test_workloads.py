@@ -11,10 +11,12 @@ import yaml
 from typer.testing import CliRunner
 
 from aegis.errors import BadInput, Busy, CannotCheck
+from aegis.views import RunRow
 from aegis_cli.main import app
 from aegis_evolver.workload.output import Unusable, drift, time_of
 from aegis_evolver.workload.spec import Check, Metric, read_workload
 from aegis_evolver.workload.tuner import identity
+from aegis_gateway import messages
 
 # It prints the time that its knobs stand for, so that no test depends on a clock.
 TRAIN = """
@@ -106,6 +108,9 @@ def test_the_gain_is_attributed_and_what_is_wrong_is_never_timed(monkeypatch):
     assert [event["body"]["trial"] for event in events if event["type"] == "TrialFinished"] == report["trials"]
     assert (result["body"]["tuning"], ended["type"]) == (report["tuning"], "RunEnded")
     assert aegis("log", "audit")[0]["seals_verified"] == 1
+    (row,) = aegis("log", "list")
+    assert (row["mode"], row["target"]) == ("workload", report["tuning"]["subject"])
+    assert messages.row_from(messages.row_to(listed := RunRow(sequence=1, **row))) == listed
 
 
 def test_a_value_is_one_argument_and_never_shell_text():

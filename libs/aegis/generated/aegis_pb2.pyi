@@ -37,6 +37,8 @@ class _ModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """Check, search for a faster variant, verify it and sign."""
     MODE_LESSONS: _Mode.ValueType  # 5
     """A person's decision about lessons. It is listed, and cannot be submitted."""
+    MODE_WORKLOAD: _Mode.ValueType  # 6
+    """A search over the knobs of a command. It is listed, and cannot be submitted."""
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
 
@@ -52,6 +54,8 @@ MODE_TUNE: Mode.ValueType  # 4
 """Check, search for a faster variant, verify it and sign."""
 MODE_LESSONS: Mode.ValueType  # 5
 """A person's decision about lessons. It is listed, and cannot be submitted."""
+MODE_WORKLOAD: Mode.ValueType  # 6
+"""A search over the knobs of a command. It is listed, and cannot be submitted."""
 global___Mode = Mode
 
 class _Device:

@@ -9,7 +9,8 @@ from aegis.log import Record
 from aegis.log.ids import CURATION_ID, END_ID, FLEET_REQUEST_ID, REQUEST_ID
 from aegis.model import sha256
 from aegis.summaries import summary
-from aegis.views.tables import FLEET_MODE, LESSONS_MODE, RUNS, WITNESSES
+from aegis.tuning import WORKLOAD_COMMAND
+from aegis.views.tables import FLEET_MODE, LESSONS_MODE, RUNS, WITNESSES, WORKLOAD_MODE
 
 _FIXED_IDS = {RunRequested.__name__: REQUEST_ID, FleetRequested.__name__: FLEET_REQUEST_ID, RunEnded.__name__: END_ID}
 _FIXED_IDS |= {kind.__name__: CURATION_ID for kind in Curated.__subclasses__()}
@@ -27,6 +28,8 @@ def project(connection: sa.Connection, records: Sequence[Record]) -> None:
         match record.event:
             case RunRequested() as request:
                 _begin(connection, record, request.mode, request.path, sha256(request.path), request.source.digest)
+            case FleetRequested(command=command, subject=subject) if command == WORKLOAD_COMMAND:
+                _begin(connection, record, WORKLOAD_MODE, subject)
             case FleetRequested(command=command, subject=subject):
                 _begin(connection, record, FLEET_MODE, f"{command} {subject}")
             case Curated() as decision:

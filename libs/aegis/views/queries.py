@@ -11,7 +11,7 @@ from aegis.log import Record
 from aegis.model import Model, sha256
 from aegis.views.following import ReadModel
 from aegis.views.projection import matters, project
-from aegis.views.tables import FLEET_MODE, LESSONS_MODE, PROGRESS, RUNS, WITNESSES
+from aegis.views.tables import OPERATOR_MODES, PROGRESS, RUNS, WITNESSES, WORKLOAD_MODE
 
 UNFINISHED = "unfinished"
 
@@ -47,9 +47,7 @@ class Views(ReadModel[Record]):
             RUNS.c.run.startswith(word, autoescape=True) | RUNS.c.target.icontains(word, autoescape=True)
             for word in words.replace("\0", " ").split()
         ]
-        # The search over a workload is logged as the fleet's work.
-        workload = (RUNS.c.mode == FLEET_MODE) & RUNS.c.target.startswith("tune ")
-        wanted += [sa.case((workload, "tune"), else_=RUNS.c.mode) == mode] if mode else []
+        wanted += [RUNS.c.mode.in_((mode, WORKLOAD_MODE) if mode == "tune" else (mode,))] if mode else []
         wanted += [sa.func.coalesce(RUNS.c.verdict, UNFINISHED) == verdict] if verdict else []
         wanted += [sa.or_(*(RUNS.c.target.startswith(start, autoescape=True) for start in starts))] if starts else []
         page = RUNS.select().where(*wanted).order_by(RUNS.c.sequence.desc()).offset(offset).limit(limit)
@@ -63,7 +61,7 @@ class Views(ReadModel[Record]):
         return await self._answer(ask)
 
     async def queue_depth(self) -> int:
-        waiting = RUNS.c.verdict.is_(None) & RUNS.c.mode.not_in((FLEET_MODE, LESSONS_MODE))  # These need no sandbox.
+        waiting = RUNS.c.verdict.is_(None) & RUNS.c.mode.not_in(OPERATOR_MODES)
         (row,) = await self._ask(sa.select(sa.func.count().label("runs")).where(waiting))
         return int(row["runs"])
 

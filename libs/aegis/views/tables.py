@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 
 REVISION = "0001"
-FLEET_MODE, LESSONS_MODE = "fleet", "lessons"
+# Runs that the operator's own command writes. None needs a sandbox.
+OPERATOR_MODES = FLEET_MODE, LESSONS_MODE, WORKLOAD_MODE = "fleet", "lessons", "workload"
 METADATA = sa.MetaData()
 
 # One row: how far into the log the other tables reach.

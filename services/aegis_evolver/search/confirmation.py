@@ -23,6 +23,7 @@ class Confirmation(Generic[V]):
     before: float | None = None
     after: float | None = None
     dismissed: list[str] = field(default_factory=list)
+    unheard: list[str] = field(default_factory=list)  # those dismissed because the baseline failed
     seconds: float = 0.0
 
 
@@ -53,6 +54,8 @@ async def _confirm(lab: Lab[V], plan: Plan, finalist: Candidate[V], result: Conf
     line = finalist.lineage
     times = await lab.time(f"confirm-{finalist.number}", line, rounds_for(finalist, plan), fresh=True)
     result.seconds += times.seconds
+    if times.baseline_failed:
+        result.unheard.append(f"Trial {finalist.number}: {times.problem}")
     if times.problem:
         return times.problem
     arms = times.arms

@@ -75,6 +75,7 @@ class Times:
     arms: Sequence[Sequence[float]] = ()  # for each candidate, a positive time for each round
     problem: str = ""
     seconds: float = 0.0
+    baseline_failed: bool = False  # The problem then says nothing about the other candidates.
 
 
 class Lab(Protocol[V]):

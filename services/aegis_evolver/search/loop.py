@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 from aegis.errors import CannotCheck
-from aegis.tuning import BASELINE, NO_BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
+from aegis.tuning import BASELINE, Spent, Status, Stop, Tally, Trial, Tuning
 from aegis_evolver.search.backlog import Backlog
 from aegis_evolver.search.bandit import Bandit, Router
 from aegis_evolver.search.choice import Chooser, Slot
@@ -49,6 +49,7 @@ class _Search(Generic[V]):
         self._backlog = Backlog[V]()
         self._chooser = Chooser(plan, router, self._population, self._backlog)
         self._trials: list[Trial] = []
+        self._unheard: dict[int, str] = {}  # why, for each trial beside which the baseline failed
         self._spent = Spent(seconds=checked.seconds)
         self._bills = dict.fromkeys(plan.generators, Spent())
         self._owed = dict.fromkeys(plan.generators, Spent())  # for offers, until the generator's next trial
@@ -62,7 +63,7 @@ class _Search(Generic[V]):
         left = self._plan.budget.seconds - self._spent.seconds
         done = await confirm(self._lab, self._plan, self._population.finalists(), left)
         if not done.winner:
-            self._require_a_hearing(stopped, done.dismissed)
+            self._require_a_hearing(stopped, [*done.unheard, *(why for _, why in sorted(self._unheard.items()))])
         tuning = Tuning(
             subject=self._plan.subject,
             budget=self._plan.budget,
@@ -79,14 +80,13 @@ class _Search(Generic[V]):
         )
         return Outcome(tuning, tuple(self._trials), done.winner)
 
-    def _require_a_hearing(self, stopped: Stop | None, dismissed: list[str]) -> None:
+    def _require_a_hearing(self, stopped: Stop | None, unheard: list[str]) -> None:
         """That no gain was found must mean that the changes were tried."""
         if stopped == "seconds" and not self._trials:
             spent = f"Checking the baseline took {self._spent.seconds:.3g} s"
             raise CannotCheck(f"{spent}, which leaves none to search. Raise --budget.")
-        for reason in (*dismissed, *(f"Trial {trial.number}: {trial.reason}" for trial in self._trials)):
-            if reason.partition(": ")[2].startswith(NO_BASELINE):
-                raise CannotCheck(f"A gain may have been missed, or could not be confirmed. {reason}")
+        if unheard:
+            raise CannotCheck(f"A gain may have been missed, or could not be confirmed. {unheard[0]}")
 
     def _limit(self) -> Stop | None:
         budget = self._plan.budget
@@ -173,6 +173,8 @@ class _Search(Generic[V]):
             return trial
         gain, times = await weigh(self._lab, self._plan, candidate)
         trial = trial.model_copy(update={"seconds": trial.seconds + times.seconds})
+        if times.baseline_failed:
+            self._unheard[trial.number] = f"Trial {trial.number}: {times.problem}"
         if gain is None:
             return trial.model_copy(update={"status": "rejected", "reason": times.problem[:MAX_REASON_CHARS]})
         return trial.model_copy(update={"status": standing(gain, self._plan.floor), "gain": gain})

@@ -1,5 +1,7 @@
 """Timing a candidate against its parent."""
 
+from dataclasses import replace
+
 from aegis.tuning import Gain
 from aegis_evolver.search.gains import paired_gain, standing
 from aegis_evolver.search.lab import Candidate, Lab, Plan, Times, V
@@ -19,7 +21,7 @@ async def weigh(lab: Lab[V], plan: Plan, candidate: Candidate[V]) -> tuple[Gain 
         times = await lab.time(step, candidate.lineage[-2:], plan.rounds, fresh=False)
         seconds += times.seconds
         if times.problem:
-            return None, Times(problem=times.problem, seconds=seconds)
+            return None, replace(times, seconds=seconds)
         before += times.arms[0]
         after += times.arms[1]
         gain = paired_gain(before, after, TRIAL_CONFIDENCE)

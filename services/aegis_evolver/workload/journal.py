@@ -9,8 +9,7 @@ from aegis.events import Event, FleetRequested
 from aegis.log import E, Record
 from aegis.log.ids import FLEET_REQUEST_ID, step_id
 from aegis.runtime.feed import Transcript
-
-COMMAND = "tune --workload"
+from aegis.tuning import WORKLOAD_COMMAND
 
 
 class Journal:
@@ -23,7 +22,7 @@ class Journal:
         """Or takes up the run where it stopped."""
         if feed.damage:
             raise Corrupted(feed.damage[0].message)
-        request = FleetRequested(command=COMMAND, subject=subject)
+        request = FleetRequested(command=WORKLOAD_COMMAND, subject=subject)
         return cls(feed, blobs, await feed.append(FLEET_REQUEST_ID, request, None))
 
     async def append(self, step: str, event: Event) -> None:

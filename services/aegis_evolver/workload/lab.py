@@ -9,7 +9,7 @@ from random import Random
 
 from aegis import summaries
 from aegis.events import TrialFinished, WorkloadRan
-from aegis.tuning import BASELINE, NO_BASELINE, Budget, Trial
+from aegis.tuning import BASELINE, Budget, Trial
 from aegis_evolver.search import Candidate, Checked, Offer, Plan, Proposal, Times
 from aegis_evolver.workload.journal import Journal
 from aegis_evolver.workload.output import Unusable, drift, matches, time_of
@@ -81,8 +81,10 @@ class WorkloadLab:
             summary = f"{'confirming' if fresh else 'timing'} {_name(arms[-1])}, round {number} of {rounds}"
             done.append(await self._round(f"{step}-{number}", summary, arms, timed=True))
             if done[-1].problem:
-                return Times(problem=done[-1].problem, seconds=sum(ran.seconds for ran in done))
-        return Times(list(zip(*(ran.times for ran in done), strict=True)), seconds=sum(ran.seconds for ran in done))
+                break
+        last, seconds = done[-1], sum(ran.seconds for ran in done)
+        times = () if last.problem else list(zip(*(ran.times for ran in done), strict=True))
+        return Times(times, last.problem, seconds, last.baseline_failed)
 
     async def vet(self, step: str, finalist: Candidate[Setting]) -> Checked:
         """Every run is held to the curve, so a winner has no gate of its own."""
@@ -126,8 +128,10 @@ class WorkloadLab:
                 drifts[at] = drift(check, matches(check.pattern, ran.output, "check"), self._curve)
                 times[at] = time_of(metric, ran.output, ran.seconds)
             except Unusable as problem:
-                whose = f"{NO_BASELINE}: " if arms[at].number == BASELINE else f"in a timed run of {_name(arms[at])}, "
-                return WorkloadRan(summary=summary, seconds=seconds, problem=f"{whose * timed}{problem}")
+                baseline = arms[at].number == BASELINE
+                whose = "the baseline could not be timed: " if baseline else f"in a timed run of {_name(arms[at])}, "
+                why = f"{whose * timed}{problem}"
+                return WorkloadRan(summary=summary, seconds=seconds, problem=why, baseline_failed=baseline)
         return WorkloadRan(summary=summary, seconds=seconds, times=tuple(times) if timed else (), drifts=tuple(drifts))
 
 

@@ -29,6 +29,7 @@ from aegis.log import Record, latest
 from aegis.model import Model
 from aegis.report import FindingReport, Report
 from aegis.summaries import plural, summary
+from aegis.tuning import WORKLOAD_COMMAND
 from aegis_gateway.web.context import TheMoment
 
 MAX_DIFF_CHARS = 20_000
@@ -87,7 +88,7 @@ async def overview(moment: TheMoment) -> Overview:
         case FleetRequested(command=command):
             finished = latest(records, FleetFinished)
             return Overview(
-                kind="workload" if command.startswith("tune") else "fleet",
+                kind="workload" if command == WORKLOAD_COMMAND else "fleet",
                 title=summary(first.event),
                 at=first.at,
                 verdict=verdict,
