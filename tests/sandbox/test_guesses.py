@@ -24,8 +24,8 @@ def follow(table, x_ptr):
 def candidate"""
 
 
-def sampled(folder, *changes):
-    outcome = run_cases(double(folder, HUGE, *changes), [Case(dims={"n": 2**26})])[0]
+def sampled(folder, *changes, arch="sm_90"):
+    outcome = run_cases(double(folder, HUGE, *changes), [Case(dims={"n": 2**26})], arch)[0]
     assert outcome.sampled or outcome.status == "skipped"
     return outcome
 
@@ -86,6 +86,22 @@ def test_nor_if_a_skipped_trip_could_have(tmp_path, store, found):
     scan[(1,)](table, spare, x, n)
 """
     outcome = sampled(tmp_path, ("def candidate", LATE_READER.format(store=store)), (COUNT, COUNT + launch))
+    assert [symptom.kind for symptom in outcome.symptoms] == found
+    assert bool(outcome.note) != bool(found)
+
+
+@pytest.mark.parametrize("arch", ["sm_89", "sm_90"])
+@pytest.mark.parametrize(("written", "found"), [("table", []), ("pair[0]", ["oob-read"])])
+def test_tuples_and_descriptors_do_not_hide_which_table_is_written(tmp_path, arch, written, found):
+    launch = """    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    table, spare = (torch.zeros(1, dtype=torch.int64, device=x.device) for _ in range(2))
+    tile = TensorDescriptor.from_tensor(x.new_zeros(16, 16), [16, 16])
+    scan[(1,)](tile, (spare, 1, n), table, x, n)
+"""
+    store = f"tile.store([0, 0], tile.load([0, 0]))\n        tl.store({written}, 1, mask=i == n // 2)"
+    kernel = LATE_READER.format(store=store).replace("table, spare", "tile, pair, table")
+    outcome = sampled(tmp_path, ("def candidate", kernel), (COUNT, COUNT + launch), arch=arch)
     assert [symptom.kind for symptom in outcome.symptoms] == found
     assert bool(outcome.note) != bool(found)
 

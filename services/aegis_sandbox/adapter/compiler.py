@@ -19,6 +19,7 @@ from aegis_sandbox.adapter.sites import definition_of, kernel_site, line_site
 # The front end finds type errors in milliseconds; shared memory is known at "llir"; "cubin" runs ptxas.
 Depth = Literal["source", "ttir", "ttgir", "llir", "cubin"]
 WARP_THREADS = 32
+DESCRIPTORS_IN_HARDWARE = 90
 _LOCATION = re.compile(r"^\s*\.loc\s.*", re.M)
 
 

@@ -33,7 +33,6 @@ from aegis_sandbox.adapter.symbolic.winners import Winners
 # A compile-time constant with more values than this is first tried as an argument, which needs one compile for all.
 MAX_CONSTANT_VALUES = 4
 ALLOCATOR_ALIGNMENT = 512
-DESCRIPTORS_IN_HARDWARE = 90
 _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
 
@@ -154,7 +153,7 @@ class Recorder:
             kernel, signature = self._compile(function, given, options)
         sizes = [*map(term_of, grid(dict(bound.arguments)) if callable(grid) else grid), lift(1), lift(1)]
         storages: list[ghosts.Storage] = []
-        lowered = self.gpu.capability < DESCRIPTORS_IN_HARDWARE
+        lowered = self.gpu.capability < compiler.DESCRIPTORS_IN_HARDWARE
         flat = tuple(arg for name in given for arg in _flatten(name, given[name], signature[name], storages, lowered))
         if len(flat) != len(kernel.blocks[0].args):
             raise unmodelled("passes a kind of argument that the prover does not know")
