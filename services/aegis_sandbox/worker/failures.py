@@ -27,7 +27,9 @@ class Withheld(Unsupported):
 def explain(error: BaseException) -> str:
     if isinstance(error, AegisError | Unsupported):
         return str(error)
-    if is_out_of_memory(error):
+    if is_out_of_memory(error) and "CUDA" in str(error):
+        text = "the GPU ran out of memory, which other processes may be holding"
+    elif is_out_of_memory(error):
         text = "it ran out of memory (see AEGIS_WORKER_MEMORY_MIB)"
     else:
         first = str(error).strip().partition("\n")[0][:MAX_MESSAGE]
@@ -36,6 +38,8 @@ def explain(error: BaseException) -> str:
         text += ". Install it where the sandbox runs, put it on PYTHONPATH there, or keep it in the target's folder"
     elif isinstance(error, ImportError) and "no known parent package" in text:
         text += ". A target is not part of a package, so import by the full name"
+    elif isinstance(error, SystemExit):
+        text += '. A target is imported, so keep what a script does under `if __name__ == "__main__":`'
     site = sites.raised_at(error)
     return f"{site.file}:{site.line}, in {site.function}: {text}" if site else text
 
