@@ -85,11 +85,19 @@ def test_the_version_is_printed():
     assert (done.code, done.output) == (0, f"aegis {own_version()['aegis']}\n")
 
 
-def test_ctrl_c_during_the_first_imports_leaves_no_traceback():
-    code = """
-import runpy, signal, sys
+@pytest.mark.parametrize("moment", ["ctrl_c()", "Finalised()", "type('Made', (), {'field': Named()})"])
+def test_ctrl_c_during_the_first_imports_is_obeyed_and_leaves_no_traceback(moment):
+    code = f"""
+import runpy, signal, sys, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sys.addaudithook(lambda event, args: event == "import" and args[0] == "typer" and signal.raise_signal(signal.SIGINT))
+def ctrl_c(*_): signal.raise_signal(signal.SIGINT)
+class Finalised: __del__ = ctrl_c
+class Named: __set_name__ = ctrl_c
+def importing(event, args):
+    if event == "import" and args[0] == "typer":
+        {moment}
+        time.sleep(10)
+sys.addaudithook(importing)
 runpy.run_module("aegis_cli", run_name="__main__")
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
