@@ -173,6 +173,7 @@ class _Examination:
         from aegis_sandbox.start import NVIDIA_CONTROL
 
         server = warm_server(self.settings.home, NVIDIA_CONTROL.exists(), self.settings.no_isolation, ())
+        _ = server.isolation  # Waited for in this thread, which Ctrl-C can interrupt.
         return asyncio.run(Sandbox(server, self.settings).survey(look_for_gpu=True))
 
     def _try_a_kernel(self, device: Device, arch: str = "sm_90") -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -22,6 +23,7 @@ from aegis.proving import MAX_SEEN
 from aegis.settings import Settings
 from aegis.sources import Installed, Source
 from aegis.summaries import plural
+from aegis_sandbox.jail import ForkServer
 from aegis_sandbox.link import Jail
 from aegis_sandbox.proving import prove
 from aegis_sandbox.service import Sandbox
@@ -47,25 +49,32 @@ class Rerun:
 
 
 def rerun(bundle: Bundle, settings: Settings, budget_seconds: float) -> Rerun:
-    heal, found = bundle.heal, Rerun()
-    gpu, want_gpu = gpu_for(heal.arch), heal.device == "cuda"
-    with start_server(settings.home, want_gpu=want_gpu, allow_unisolated=settings.no_isolation) as server:
-        _ = server.isolation  # Waited for in this thread, which Ctrl-C can interrupt.
-        survey = asyncio.run(Sandbox(server, settings).survey(look_for_gpu=want_gpu))
-        found.not_repeated += _other_versions(heal.environment, survey)
-        deadline = time.monotonic() + budget_seconds
-        blobs = {sha256(data): data for data in (*bundle.original.values(), *bundle.patched.values())}
-        try:
-            installed = {name: _installed_here(name, bundle, found) for name in heal.libraries}
-            original, patched = (
-                Source(target=heal.target, files={name: sha256(files[name]) for name in files}, installed=installed)
-                for files in (bundle.original, bundle.patched)
-            )
-            jail = Jail.of(server, gpu, settings, deadline)
-            with closing(Workshop(jail, "rerun", original, blobs)) as workshop:
-                _Repetition(bundle, workshop, patched, survey.capability == gpu.capability, found).run()
-        except (BadInput, CannotCheck) as error:
-            found.not_repeated.append(f"the target cannot be run here: {error}")
+    want_gpu = bundle.heal.device == "cuda"
+    # On Ctrl-C the jail closes first, which ends the work. In this thread, its lanes would run every case that is left.
+    with (
+        ThreadPoolExecutor(1) as aside,
+        start_server(settings.home, want_gpu=want_gpu, allow_unisolated=settings.no_isolation) as server,
+    ):
+        return aside.submit(_repeat, bundle, server, settings, budget_seconds).result()
+
+
+def _repeat(bundle: Bundle, server: ForkServer, settings: Settings, budget_seconds: float) -> Rerun:
+    heal, found, gpu = bundle.heal, Rerun(), gpu_for(bundle.heal.arch)
+    survey = asyncio.run(Sandbox(server, settings).survey(look_for_gpu=heal.device == "cuda"))
+    found.not_repeated += _other_versions(heal.environment, survey)
+    deadline = time.monotonic() + budget_seconds
+    blobs = {sha256(data): data for data in (*bundle.original.values(), *bundle.patched.values())}
+    try:
+        installed = {name: _installed_here(name, bundle, found) for name in heal.libraries}
+        original, patched = (
+            Source(target=heal.target, files={name: sha256(files[name]) for name in files}, installed=installed)
+            for files in (bundle.original, bundle.patched)
+        )
+        jail = Jail.of(server, gpu, settings, deadline)
+        with closing(Workshop(jail, "rerun", original, blobs)) as workshop:
+            _Repetition(bundle, workshop, patched, survey.capability == gpu.capability, found).run()
+    except (BadInput, CannotCheck) as error:
+        found.not_repeated.append(f"the target cannot be run here: {error}")
     return found
 
 

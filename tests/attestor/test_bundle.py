@@ -5,8 +5,10 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tarfile
+import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -27,6 +29,7 @@ from aegis_attestor.keys import signing_key
 from aegis_cli import rerun, signatures
 from aegis_cli.backends import with_backend
 from aegis_cli.runs import report_run
+from aegis_sandbox.lane import Lane
 from local import tool
 from servers import aegis, flip, lines, unpack
 
@@ -181,6 +184,27 @@ def test_what_cannot_be_repeated_is_named_and_is_no_pass(repeat, bundle):
     late, absent = repeat(budget=1e-9), repeat({"libraries": ("not_installed/ops.py",)})
     assert (late.outcome, late.cases, "budget" in late.not_repeated[0]) == ("incomplete", 0, True)
     assert (absent.outcome, "no installed library" in absent.not_repeated[0]) == ("incomplete", True)
+
+
+def test_ctrl_c_does_not_wait_for_the_rest_of_the_cases(bundle, monkeypatch):
+    run, ran = Lane.run, []
+
+    def counted(lane, case):
+        ran.append(outcome := run(lane, case))
+        if len(ran) >= 5 and first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        return outcome
+
+    first = threading.Lock()
+    monkeypatch.setattr(Lane, "run", counted)
+    many = replace(bundle, heal=bundle.heal.model_copy(update={"libraries": ()}), evidence=bundle.evidence[:1] * 2000)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            rerun.rerun(many, load_settings(), 600)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert len(ran) < len(many.evidence)
 
 
 def test_an_incomplete_rerun_exits_3_and_is_never_called_verified(folder, key, monkeypatch, capsys):
