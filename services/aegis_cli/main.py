@@ -1,6 +1,7 @@
 """The `aegis` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import gc
+import io
 import os
 import sys
 from contextlib import nullcontext
@@ -293,6 +294,8 @@ app.command()(node_commands.nccl)  # Help lists commands in the order in which t
 def main() -> None:
     gc.set_threshold(50_000)  # With the default of 700, collections take a good part of the time that imports do.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its core would write lines that are not ours, and not JSON.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Reports have signs such as ±, and JSON is UTF-8 in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     announce_outages()
     try:
         app()

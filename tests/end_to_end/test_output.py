@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import servers
 from aegis.attestation.predicate import own_version
 from aegis.errors import BadInput
 from aegis.report import Report
@@ -102,3 +103,10 @@ runpy.run_module("aegis_cli", run_name="__main__")
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_a_locale_without_accents_still_gets_the_result(tmp_path, flags):
+    Path("t.py").write_text("raise ValueError('± café')", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "AEGIS_HOME": str(tmp_path / ".home")}
+    assert "± café" in servers.aegis("check", "t.py", *flags, env=ascii_only, code=2).stdout
