@@ -30,5 +30,11 @@ class Address:
         except ValueError:
             return self.host == "localhost"
 
+    @property
+    def why_unusable(self) -> str:
+        """For a server that cannot listen here. gRPC does not give the cause."""
+        reserved = ", or its port is below 1024 and needs root" * (0 < self.port < 1024)
+        return f"it is in use, or not this machine's{reserved}"
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -27,7 +27,8 @@ async def write(target: Path, records: Sequence[Record], blobs: BlobReader, out:
             folder.mkdir(exist_ok=True)
             (folder / name).write_bytes(data)
     except OSError as error:
-        raise BadInput(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
+        remedy = f"The run is kept: `aegis report {report.run} --out DIR` writes its files elsewhere."
+        raise BadInput(f"Cannot write to {folder}: {error.strerror}. {remedy}") from None
     return with_paths(report, list(files), folder)
 
 

@@ -83,8 +83,8 @@ def _look_ahead(options: Options, settings: Settings, *, embedded: bool) -> None
 async def report_run(backend: Backend, prefix: str, out: Path, *, wait: bool, as_json: bool) -> int:
     run = await find_run(backend, prefix)
     ids = {entry.id async for entry in backend.log.replay(run)}
-    if kind := "of the fleet" * (FLEET_REQUEST_ID in ids) or "about lessons" * (CURATION_ID in ids):
-        raise BadInput(f"Run {run} is {kind}, and has no files. `aegis log show {run}` prints it.")
+    if kind := "the fleet or a workload" * (FLEET_REQUEST_ID in ids) or "lessons" * (CURATION_ID in ids):
+        raise BadInput(f"Run {run} is about {kind}, so it has no report. `aegis log show {run}` prints it.")
     with terminal.waiting(f"waiting for run {run}"):
         records = await settled([entry async for entry in (backend.watch(run) if wait else backend.log.replay(run))])
     if (request := latest(records, RunRequested)) is None:

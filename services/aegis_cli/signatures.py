@@ -53,8 +53,14 @@ def print_keys(*, rotate: bool, every: bool, as_json: bool) -> None:
 
 
 def read_keys(files: Sequence[Path]) -> list[EllipticCurvePublicKey]:
-    pems = (read_limited(file, attestation.MAX_KEY_BYTES, "a key file", pipe_ok=True) for file in files)
-    return [key for pem in pems for key in attestation.load_public_keys(pem)]
+    keys = []
+    for file in files:
+        pem = read_limited(file, attestation.MAX_KEY_BYTES, "a key file", pipe_ok=True)
+        try:
+            keys += attestation.load_public_keys(pem)
+        except BadInput as error:
+            raise BadInput(f"{file}: {error}") from None
+    return keys
 
 
 def trusted_keys(settings: Settings, files: Sequence[Path]) -> Trust:

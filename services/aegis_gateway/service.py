@@ -72,7 +72,7 @@ async def serving(
     try:
         port = server.add_secure_port(str(address), tls) if tls else server.add_insecure_port(str(address))
     except RuntimeError:
-        raise BadInput(f"Cannot listen on {address}: it is in use, or not this machine's. Change --listen.") from None
+        raise BadInput(f"Cannot listen on {address}: {address.why_unusable}. Change --listen.") from None
     await server.start()
     logger.info("listening", extra={"address": str(Address(address.host, port)), "tls": tls is not None})
     if not (tls or address.is_loopback):

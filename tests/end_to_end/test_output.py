@@ -1,5 +1,6 @@
 """What a person sees and finds afterwards: the terminal, the output folder, and the pointers out of a dead end."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import servers
+from aegis.addresses import Address
 from aegis.attestation.predicate import own_version
 from aegis.errors import BadInput
 from aegis.report import Report
@@ -15,7 +17,7 @@ from aegis_cli.discovery import targets_in
 from aegis_cli.patch_rendering import folded
 from aegis_cli.rendering import tally
 from commands import aegis
-from targets import DOUBLE
+from targets import DOUBLE, UNMASKED_STORE, double
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +81,33 @@ def test_a_function_in_place_of_a_target_is_pointed_to_init():
 def test_a_workload_in_place_of_a_target_is_pointed_to_its_flag():
     done = aegis("tune", "train.yaml")
     assert done.code == 2 and "--workload" in done.errors
+
+
+def test_files_that_could_not_be_written_are_had_without_another_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_HOME", str(tmp_path / ".home"))
+    target = double(tmp_path, UNMASKED_STORE)
+    refusal = servers.aegis("check", target, "--out", target, code=2).stderr
+    (command,) = re.findall(r"`aegis (.*)`", refusal)
+    assert aegis(*command.split()).code == 1 and list(Path("DIR").glob("*/test_*.py"))
+
+
+def test_a_run_without_a_target_says_why_it_has_no_report(tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_HOME", str(tmp_path / ".home"))
+    Path("empty.log").touch()
+    assert "or a workload, so it has no report" in aegis("report", aegis("nccl", "empty.log").lines[0]["run"]).errors
+
+
+def test_a_bad_key_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_HOME", str(tmp_path / ".home"))
+    Path("good.pem").write_text(aegis("key", as_json=False).output)
+    Path("bad.pem").write_text("-----BEGIN PUBLIC KEY-----")
+    assert aegis("log", "audit", "--key", "good.pem", "--key", "bad.pem").errors.startswith("bad.pem: This is not")
+    monkeypatch.setenv("AEGIS_TRUSTED_KEYS", "bad.pem")
+    assert aegis("ui", "--no-open", as_json=False).errors.startswith("AEGIS_TRUSTED_KEYS cannot be used")
+
+
+def test_a_port_that_is_kept_for_root_is_named_as_a_cause():
+    assert ["root" in Address("127.0.0.1", port).why_unusable for port in (0, 443, 1024)] == [False, True, False]
 
 
 def test_the_version_is_printed():

@@ -44,7 +44,11 @@ class Site:
     def of(cls, address: Address, token: str, settings: Settings) -> Self:
         """Refuses what is wrong before anything starts."""
         tls_pair(settings)
-        keys = load_public_keys(read_pem(settings.trusted_keys, "AEGIS_TRUSTED_KEYS")) if settings.trusted_keys else []
+        pem = read_pem(settings.trusted_keys, "AEGIS_TRUSTED_KEYS") if settings.trusted_keys else None
+        try:
+            keys = load_public_keys(pem) if pem else []
+        except BadInput as error:
+            raise BadInput(f"AEGIS_TRUSTED_KEYS cannot be used. {error}") from None
         names = host_names(settings.cockpit_hosts) | {address.host.lower()}
         return cls(address, token, names, keys, settings.tls_cert, settings.tls_key)
 
@@ -85,7 +89,7 @@ class Site:
         try:
             listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, UnicodeError):
-            problem = "it is in use, or not this machine's"
+            problem = self.address.why_unusable
             raise BadInput(f"The cockpit cannot listen on {self.address}: {problem}. Give it another.") from None
         # Connections inherit this. Without it, an answer's body waits 40 ms for its head to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
