@@ -190,6 +190,8 @@ def _explain(problem: ErrorDetails, model: type[BaseModel]) -> str:
             return "this key is required."
         case "model_type" if problem["loc"]:
             return f"should be keys with values. There are: {', '.join(sorted(_keys_at(model, problem['loc'])))}."
+        case kind if kind.endswith("_type") and problem["input"] is None:
+            return "has no value."
         case "model_type" | "dict_type":
             return "should be keys with values."
         case "tuple_type" | "list_type":

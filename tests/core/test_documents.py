@@ -40,6 +40,8 @@ REFUSED = {
     "hosts: {}\nspares:\n- x\n- {address: x, prot: 1}\n": ":4: spares[1].prot: unknown key. Did you mean 'port'?",
     "hosts:\n  a:\n    port: 1\n": ":2: hosts.a.address: this key is required.",
     "hosts:\n  a:\n    address: x\n    port: hunter2\n": ":4: hosts.a.port: should be a valid integer",
+    "hosts:\n  a:\n    address:\n": ":3: hosts.a.address: has no value.",
+    "hosts:\n": ":1: hosts: has no value.",
     "hosts: {}\nhosts: {}\n": ":2: hosts: already given on line 1.",
     "hosts:\n\ta: 1\n": "Indent with spaces",
     "hosts:\N{NO-BREAK SPACE}{}\nspares: []\n": "Replace the no-break spaces",
