@@ -130,7 +130,7 @@ async def _run_and_print(
     if options.json:
         print(report.model_dump_json(), flush=True)
         if report.message:
-            terminal.complain(f"{target}: {report.message}")
+            terminal.complain(f"{target}: " * (not report.message.startswith(str(target))) + report.message)
     return report
 
 

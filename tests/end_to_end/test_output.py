@@ -110,6 +110,12 @@ def test_a_port_that_is_kept_for_root_is_named_as_a_cause():
     assert ["root" in Address("127.0.0.1", port).why_unusable for port in (0, 443, 1024)] == [False, True, False]
 
 
+def test_a_complaint_beside_json_names_its_file_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_HOME", str(tmp_path / ".home"))
+    Path("t.py").write_text("def")
+    assert aegis("check", "t.py").errors.startswith("aegis: t.py:1: syntax error")
+
+
 def test_the_version_is_printed():
     done = aegis("--version", as_json=False)
     assert (done.code, done.output) == (0, f"aegis {own_version()['aegis']}\n")
