@@ -15,9 +15,10 @@ MAX_GROUPINGS = 6
 def split(offset: Int, dims: Dims) -> tuple[Int, ...] | None:
     """Indices whose strides add up to exactly the offset. They may well be out of range."""
     indices = [lift(0)] * len(dims)
+    single = all(size.constant == 1 for size, _ in dims)  # Then no longer dimension can take the offset.
     for place in sorted(range(len(dims)), key=lambda place: _weight(dims[place][1]), reverse=True):
         size, stride = dims[place]
-        if size.constant != 1:
+        if size.constant != 1 or single:
             indices[place], offset = long_division(offset, stride)
     return tuple(indices) if offset.constant == 0 else None
 

@@ -32,6 +32,11 @@ def attempt(path, arch="sm_90"):
 
 
 CONSTRUCTS = {
+    "a single element": (
+        [("range(1, 1025)", "(1, 64)")],
+        ("x * 2, mask=mask", "x * 2, mask=mask & (n > 1)"),
+        ("fully-written", "uninitialized"),
+    ),
     "a persistent loop": (
         [
             body(

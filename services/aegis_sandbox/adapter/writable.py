@@ -28,7 +28,7 @@ def _parameters(kind: Any, capability: int) -> int:
     if isinstance(kind, tuple):
         return sum(_parameters(item, capability) for item in kind)
     if kind.startswith("tensordesc<"):
-        rank = kind.count(",") + 1
+        rank: int = kind.count(",") + 1
         return (1 + 2 * rank) * (1 if capability >= DESCRIPTORS_IN_HARDWARE else 2)
     return int(kind != "constexpr")
 
