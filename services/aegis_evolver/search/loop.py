@@ -49,7 +49,7 @@ class _Search(Generic[V]):
         self._backlog = Backlog[V]()
         self._chooser = Chooser(plan, router, self._population, self._backlog)
         self._trials: list[Trial] = []
-        self._unheard: dict[int, str] = {}  # why, for each trial beside which the baseline failed
+        self._unheard: set[int] = set()  # the trials beside which the baseline failed
         self._spent = Spent(seconds=checked.seconds)
         self._bills = dict.fromkeys(plan.generators, Spent())
         self._owed = dict.fromkeys(plan.generators, Spent())  # for offers, until the generator's next trial
@@ -63,7 +63,7 @@ class _Search(Generic[V]):
         left = self._plan.budget.seconds - self._spent.seconds
         done = await confirm(self._lab, self._plan, self._population.finalists(), left)
         if not done.winner:
-            self._require_a_hearing(stopped, [*done.unheard, *(why for _, why in sorted(self._unheard.items()))])
+            self._require_a_hearing(stopped, done.unheard)
         tuning = Tuning(
             subject=self._plan.subject,
             budget=self._plan.budget,
@@ -80,12 +80,13 @@ class _Search(Generic[V]):
         )
         return Outcome(tuning, tuple(self._trials), done.winner)
 
-    def _require_a_hearing(self, stopped: Stop | None, unheard: list[str]) -> None:
+    def _require_a_hearing(self, stopped: Stop | None, finalists: list[str]) -> None:
         """That no gain was found must mean that the changes were tried."""
         if stopped == "seconds" and not self._trials:
             spent = f"Checking the baseline took {self._spent.seconds:.3g} s"
             raise CannotCheck(f"{spent}, which leaves none to search. Raise --budget.")
-        if unheard:
+        trials = [f"Trial {trial.number}: {trial.reason}" for trial in self._trials if trial.number in self._unheard]
+        if unheard := finalists + trials:
             raise CannotCheck(f"A gain may have been missed, or could not be confirmed. {unheard[0]}")
 
     def _limit(self) -> Stop | None:
@@ -174,7 +175,7 @@ class _Search(Generic[V]):
         gain, times = await weigh(self._lab, self._plan, candidate)
         trial = trial.model_copy(update={"seconds": trial.seconds + times.seconds})
         if times.baseline_failed:
-            self._unheard[trial.number] = f"Trial {trial.number}: {times.problem}"
+            self._unheard.add(trial.number)
         if gain is None:
             return trial.model_copy(update={"status": "rejected", "reason": times.problem[:MAX_REASON_CHARS]})
         return trial.model_copy(update={"status": standing(gain, self._plan.floor), "gain": gain})
